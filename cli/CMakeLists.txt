@@ -1,0 +1,1 @@
+torchcts_library(manifest_file manifest_file manifest tomlplusplus::tomlplusplus)

@@ -1,0 +1,30 @@
+# What the whole build and a build of the executor alone have in common.
+include_guard(GLOBAL)
+
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH TORCHCTS_ROOT)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# conda-forge's abseil links only with NDEBUG, whatever the build type.
+add_compile_definitions(NDEBUG)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+include_directories(${TORCHCTS_ROOT})
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# Programs look for their data in ../share/torchcts. In a build tree that is a set of links.
+function(torchcts_share name source)
+  file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/torchcts)
+  file(CREATE_LINK ${source} ${CMAKE_BINARY_DIR}/share/torchcts/${name} SYMBOLIC)
+endfunction()
+torchcts_share(contracts ${TORCHCTS_ROOT}/contracts)

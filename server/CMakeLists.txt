@@ -1,0 +1,6 @@
+torchcts_library(manifest manifest shared Boost::regex)
+torchcts_library(plan plan manifest)
+torchcts_library(report report shared pugixml::pugixml)
+torchcts_library(schedule schedule shared)
+torchcts_library(store store shared SQLite3::SQLite3)
+torchcts_library(service service plan schedule store api_services spdlog::spdlog)

@@ -1,0 +1,30 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+# Tests are quick to run and slow to compile, so they are not optimised.
+add_compile_options(-O0)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test-bin)
+torchcts_precompile(test_pch <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h>)
+
+# One test program of a folder's sources, linked to the libraries that follow.
+function(torchcts_test name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock_main rapidcheck)
+  target_precompile_headers(${name} REUSE_FROM test_pch)
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=67" TIMEOUT 900)
+endfunction()
+
+torchcts_test(shared_test proto shared)
+torchcts_test(manifest_test server/manifest manifest)
+torchcts_test(plan_test server/plan plan)
+torchcts_test(report_test server/report report)
+torchcts_test(schedule_test server/schedule schedule)
+torchcts_test(store_test server/store store)
+torchcts_test(service_test server/service service)
+torchcts_test(agent_test worker/agent agent)
+torchcts_test(manifest_file_test cli/manifest_file manifest_file)

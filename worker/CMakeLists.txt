@@ -1,0 +1,1 @@
+torchcts_library(agent agent shared api_services spdlog::spdlog)

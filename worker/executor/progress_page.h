@@ -1,0 +1,32 @@
+// Where the executor is, kept in a page of memory that it shares with its worker.
+//
+// The executor names each trial here before it runs, so that a crash or a hang has an owner. A
+// page costs no system call, which matters when a trial takes tens of microseconds.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace torchcts {
+
+// The descriptors that an executor started with --serve inherits.
+inline constexpr int kExecutorSocketFd = 3;
+inline constexpr int kProgressPageFd = 4;  // A file of sizeof(ProgressPage) zeros, to map shared.
+
+enum class TrialStage : uint32_t {
+  kIdle = 0,   // Not in a case.
+  kReference,  // Building inputs, running on CPU or judging: no device code is meant to run.
+  kDevice,
+};
+
+struct ProgressPage {
+  // Grows at each change of case, trial or stage. While it stands still, the trial's clock runs.
+  std::atomic<uint64_t> step;
+  std::atomic<TrialStage> stage;
+  // NUL-terminated, and exact once the executor is dead. A live one may be rewriting them.
+  char case_id[256];
+  char trial[256];  // Empty before a case's first trial.
+  char call[1024];  // As in Failure.call; empty until the trial's inputs are built.
+};
+
+}  // namespace torchcts
