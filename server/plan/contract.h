@@ -1,0 +1,82 @@
+// What CPU does for each operator and dtype in one PyTorch version.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "torchcts/v1/case.pb.h"
+
+namespace torchcts {
+
+// Immutable, so one can serve many runs at once.
+class Contract {
+ public:
+  enum class State { kUnknown, kSupported, kUnsupported, kPending };
+
+  // An OpInfo, as its forward case names it.
+  struct Operator {
+    // With its variant: "div.floor_rounding". This is its contract key too.
+    std::string name;
+    // Without: "div".
+    std::string op;
+  };
+
+  static absl::StatusOr<Contract> Parse(std::string_view text);
+
+  // Reads `folder`/VERSION.json, where VERSION is ContractVersion(pytorch_version).
+  // FailedPrecondition if there is none, with a message that says how to collect it.
+  static absl::StatusOr<Contract> Load(const std::filesystem::path& folder,
+                                       std::string_view pytorch_version);
+
+  State Lookup(std::string_view key, std::string_view dtype) const;
+
+  // Whether CPU's run judged this overload's outputs in this dtype.
+  bool Covers(std::string_view overload, std::string_view dtype) const;
+
+  const std::string& pytorch_version() const { return pytorch_version_; }
+
+  // Sorted by name.
+  const std::vector<Operator>& operators() const { return operators_; }
+
+  // Every OpInfo name, with and without its variant, and every overload. Unsorted, with repeats.
+  std::vector<std::string_view> OperatorNames() const;
+
+ private:
+  // A bit for each of AllDtypes().
+  using DtypeSet = uint64_t;
+  struct Entry {
+    DtypeSet supported = 0;
+    DtypeSet unsupported = 0;
+    DtypeSet pending = 0;
+  };
+
+  std::string pytorch_version_;
+  absl::flat_hash_map<std::string, Entry> entries_;
+  absl::flat_hash_map<std::string, DtypeSet> overloads_;
+  std::vector<Operator> operators_;
+};
+
+// contracts/pytorch/ of this installation.
+std::filesystem::path BuiltInContractDir();
+
+// The versions that `folder` has contracts for, the oldest first.
+std::vector<std::string> ContractVersions(const std::filesystem::path& folder);
+
+// A PyTorch version less its suffix: "2.12.1" for "2.12.1+cpu" and for "2.12.1a0+git1234".
+// Empty if it does not start with three numbers.
+std::string ContractVersion(std::string_view pytorch_version);
+
+// The text of a contract file, from the whole plan of a MODE_COLLECT_CONTRACT run and its results.
+// FailedPrecondition lists the cases that failed on CPU or have no result.
+absl::StatusOr<std::string> BuildContractText(std::string_view pytorch_version,
+                                              std::span<const v1::PlannedCase> cases,
+                                              std::span<const v1::CaseResult> results);
+
+}  // namespace torchcts
