@@ -5,6 +5,7 @@ option(TORCHCTS_TESTS "Build the tests and the sim backend" ON)
 
 include(cmake/settings.cmake)
 include(cmake/service.cmake)
+include(cmake/torch.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(server)
