@@ -34,3 +34,4 @@ torchcts_library(shared shared api_messages nlohmann_json::nlohmann_json Boost::
 set_source_files_properties(shared/paths.cc PROPERTIES
   COMPILE_DEFINITIONS "TORCHCTS_BUILT_IN_PYTHON=\"${Python3_EXECUTABLE}\""
   SKIP_PRECOMPILE_HEADERS ON)
+torchcts_library(rpc rpc shared api_services)
