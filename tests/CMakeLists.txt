@@ -28,3 +28,5 @@ torchcts_test(store_test server/store store)
 torchcts_test(service_test server/service service)
 torchcts_test(agent_test worker/agent agent)
 torchcts_test(manifest_file_test cli/manifest_file manifest_file)
+
+add_subdirectory(sim)
