@@ -1,6 +1,6 @@
 """Runs PyTorch's OpInfo samples on CPU and on sim, and prints each operator that differs.
 
-usage: opinfo_parity.py [--samples N] DTYPE...   (`all` for every dtype)
+usage: python -m tests.sim.opinfo_parity [--samples N] DTYPE...   (`all` for every dtype)
 """
 
 from __future__ import annotations
@@ -63,6 +63,7 @@ def outcome(op: Any, sample: Any, device: str, backward: bool) -> list[Any]:
 
 
 def differences(op: Any, dtype: torch.dtype, limit: int | None) -> Iterator[str]:
+    """For each sample that CPU accepts, how sim differs: "" if it does not."""
     backward = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     for sample in itertools.islice(op.sample_inputs("cpu", dtype, requires_grad=backward), limit):
         try:
@@ -79,7 +80,9 @@ def differences(op: Any, dtype: torch.dtype, limit: int | None) -> Iterator[str]
                 else:
                     torch.testing.assert_close(got.cpu(), wanted, equal_nan=True)
         except Exception as error:
-            yield " ".join(str(error).split())[:200]
+            yield " ".join(str(error).split())[:200] or type(error).__name__
+        else:
+            yield ""
 
 
 def main() -> int:
@@ -96,11 +99,12 @@ def main() -> int:
         for dtype in sorted(op.supported_dtypes("cpu"), key=str):
             if {"all", str(dtype).removeprefix("torch.")}.isdisjoint(options.dtypes):
                 continue
-            compared += 1
-            if found := list(differences(op, dtype, options.samples)):
-                failed += 1
+            verdicts = list(differences(op, dtype, options.samples))
+            compared += len(verdicts)
+            if found := list(filter(None, verdicts)):
+                failed += len(found)
                 print(f"{op.full_name} {dtype}, {len(found)} samples: {found[0]}", flush=True)
-    print(f"{compared} compared, {failed} differ")
+    print(f"{compared} samples compared, {failed} differ")
     return 1 if failed or not compared else 0
 
 

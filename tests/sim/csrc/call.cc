@@ -109,6 +109,13 @@ int64_t Call::Number(int64_t usual) const {
   return fault().parameter.empty() ? usual : std::stoll(fault().parameter);
 }
 
+c10::IValue Call::FirstSeen(const std::string& slot, c10::IValue value) const {
+  std::string key = slot;
+  for (const Tensor& input : Inputs()) key += c10::str(input.sizes(), input.scalar_type());
+  const std::lock_guard lock(fault().mutex);
+  return fault().memory.try_emplace(key, std::move(value)).first->second;
+}
+
 const c10::IValue& Call::Get(std::string_view names) const {
   static const c10::IValue none;
   const std::optional<size_t> position = op_->Find(names);
@@ -126,19 +133,25 @@ Tensors Call::Inputs() const {
   return inputs;
 }
 
-Tensors Call::Outputs(const Stack& results) const {
-  Tensors outputs;
-  const auto add = [&](const Tensor& tensor) { outputs.push_back(tensor); };
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (op_->returns()[i].alias_info() == nullptr) ForEachTensor(results[i], add);
-  }
-  // Before such targets as running statistics, so that the main result is always first.
+Tensors Call::Targets() const {
+  Tensors targets;
   for (const bool out : {true, false}) {
     for (size_t i = 0; i < args.size(); ++i) {
       const c10::Argument& argument = op_->arguments()[i];
-      if (IsTarget(argument) && argument.is_out() == out) ForEachTensor(args[i], add);
+      if (!IsTarget(argument) || argument.is_out() != out) continue;
+      ForEachTensor(args[i], [&](const Tensor& tensor) { targets.push_back(tensor); });
     }
   }
+  return targets;
+}
+
+Tensors Call::Outputs(const Stack& results) const {
+  Tensors outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (op_->returns()[i].alias_info() != nullptr) continue;
+    ForEachTensor(results[i], [&](const Tensor& tensor) { outputs.push_back(tensor); });
+  }
+  std::ranges::copy(Targets(), std::back_inserter(outputs));
   return outputs;
 }
 
@@ -194,7 +207,14 @@ Tensors DryRun(const Call& call) {
   return DryRun(call, [](const Tensor& tensor) { return tensor; });
 }
 
-Stack RunAndOverwrite(const Call& call, const Tensors& values) {
+Outcome Recompute(const Call& call, c10::function_ref<Tensors()> compute) {
+  Tensors values;
+  try {
+    values = compute();
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+  if (values.empty()) return std::nullopt;
   Stack results = call.Run();
   const Tensors outputs = call.Outputs(results);
   for (size_t i = 0; i < std::min(outputs.size(), values.size()); ++i) {
@@ -242,6 +262,20 @@ Tensor ReadAs(const Tensor& tensor, at::IntArrayRef strides, int64_t offset) {
 
 bool IsWrappedNumber(const Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->is_wrapped_number();
+}
+
+bool IsExpanded(const Tensor& tensor) {
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (tensor.stride(axis) == 0 && tensor.size(axis) > 1) return true;
+  }
+  return false;
+}
+
+bool IsStrided(const Tensor& tensor) { return !tensor.is_contiguous() && !IsExpanded(tensor); }
+
+bool IsChannelsLast(const Tensor& tensor) {
+  return !tensor.is_contiguous() && (tensor.is_contiguous(c10::MemoryFormat::ChannelsLast) ||
+                                     tensor.is_contiguous(c10::MemoryFormat::ChannelsLast3d));
 }
 
 bool AnyInput(const Call& call, c10::function_ref<bool(const Tensor&)> test) {

@@ -40,6 +40,9 @@ class Call {
   bool Selects(size_t argument) const;
   // The fault's parameter as a number.
   int64_t Number(int64_t usual) const;
+  // The value that the fault was first given for `slot`, in a call with inputs of these shapes and
+  // dtypes.
+  c10::IValue FirstSeen(const std::string& slot, c10::IValue value) const;
 
   // The first argument with one of these names, or None.
   const c10::IValue& Get(std::string_view names) const;
@@ -49,7 +52,9 @@ class Call {
 
   // Python numbers passed for tensors are not among them.
   Tensors Inputs() const;
-  // What a run wrote: the out= and in-place arguments, and the new tensors among `results`.
+  // The out= arguments, then those changed in place.
+  Tensors Targets() const;
+  // What a run wrote: the new tensors among `results`, then the targets.
   Tensors Outputs(const Stack& results) const;
 
   Stack args;
@@ -68,6 +73,11 @@ class Call {
 // reaches the real tensor.
 Outcome Misread(const Call& call, Substitute substitute);
 
+template <Tensor (*kSubstitute)(const Tensor&)>
+Outcome Reads(const Call& call) {
+  return Misread(call, kSubstitute);
+}
+
 // Runs with stand-ins for the out= and in-place arguments, if there are any, and leaves it at that.
 Outcome Miswrite(const Call& call, Substitute substitute);
 
@@ -76,8 +86,9 @@ Outcome Miswrite(const Call& call, Substitute substitute);
 Tensors DryRun(const Call& call, Substitute substitute);
 Tensors DryRun(const Call& call);
 
-// Runs, so that errors, shapes and dtypes are CPU's, then overwrites the leading outputs.
-Stack RunAndOverwrite(const Call& call, const Tensors& values);
+// Runs, so that errors, shapes and dtypes are CPU's, and overwrites the leading outputs with what
+// `compute` gave beforehand. Not triggered if that is nothing, or raises.
+Outcome Recompute(const Call& call, c10::function_ref<Tensors()> compute);
 
 // Runs, then spoils one element of the first output.
 Stack RunAndSpoil(const Call& call);
@@ -95,6 +106,10 @@ int64_t Span(at::IntArrayRef sizes, at::IntArrayRef strides);
 Tensor ReadAs(const Tensor& tensor, at::IntArrayRef strides, int64_t offset);
 
 bool IsWrappedNumber(const Tensor& tensor);
+bool IsExpanded(const Tensor& tensor);
+// Neither contiguous nor expanded.
+bool IsStrided(const Tensor& tensor);
+bool IsChannelsLast(const Tensor& tensor);
 
 // Whether the call has an input for which `test` holds.
 bool AnyInput(const Call& call, c10::function_ref<bool(const Tensor&)> test);

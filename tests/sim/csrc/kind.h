@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "operator.h"
+#include "traits.h"
 
 namespace sim {
 
@@ -69,7 +70,13 @@ Parameters Numbers(const Operator& /*op*/) {
 
 // The parts of the table of faults, a file each.
 std::span<const Kind> BasicFaults();
+std::span<const Kind> LayoutFaults();
+std::span<const Kind> MemoryFaults();
+std::span<const Kind> ShapeFaults();
+std::span<const Kind> ValueFaults();
+std::span<const Kind> ArgumentFaults();
+std::span<const Kind> RandomFaults();
 
-inline std::span<const Kind> LegalDifferences() { return {}; }
+std::span<const Kind> LegalDifferences();
 
 }  // namespace sim

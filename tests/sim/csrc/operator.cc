@@ -8,10 +8,6 @@
 namespace sim {
 namespace {
 
-// Explicit composites that call a CPU-only routine without going through the dispatcher, and
-// copy_, whose composite would hand a lazily conjugated target to _copy_from as a temporary.
-constexpr std::string_view kRunWhole = "copy_.default";
-
 bool MatchesPattern(std::string_view word, std::string_view pattern) {
   const bool open_start = pattern.starts_with('*');
   const bool open_end = pattern.ends_with('*');
@@ -72,7 +68,8 @@ Operator::Operator(const c10::OperatorHandle& op) : handle(op) {
   random = op.hasTag(at::Tag::nondeterministic_seeded) && !Is("*attention* *sdp* *rnn* *lstm*");
   host_kernel = FindHostKernel(name);
   device_kernel = FindDeviceKernel(name);
-  has_sim_kernel = host_kernel || device_kernel || Among(name, kRunWhole) ||
+  // The composite copy_ would hand _copy_from a temporary in place of a lazily conjugated target.
+  has_sim_kernel = host_kernel || device_kernel || name == "copy_.default" ||
                    op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 
@@ -86,92 +83,6 @@ std::optional<size_t> Operator::Find(std::string_view names) const {
 std::deque<Operator>& Operators() {
   static auto* operators = new std::deque<Operator>(FindOperators());
   return *operators;
-}
-
-bool IsTensorArgument(const c10::Argument& argument) {
-  const c10::Type* type = argument.type().get();
-  while (type->kind() == c10::TypeKind::OptionalType || type->kind() == c10::TypeKind::ListType) {
-    type = type->containedTypes()[0].get();
-  }
-  return type->kind() == c10::TypeKind::TensorType;
-}
-
-bool IsTarget(const c10::Argument& argument) {
-  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-}
-
-bool IsInput(const c10::Argument& argument) {
-  return IsTensorArgument(argument) && !argument.is_out();
-}
-
-bool IsIndex(const c10::Argument& argument) {
-  return IsInput(argument) &&
-         Among(argument.name(),
-               "index *indices mask condition *offsets offset2bag bag_size *lengths *pivots "
-               "sorter targets repeats");
-}
-
-bool IsDim(const c10::Argument& argument) {
-  return Among(argument.name(), "dim dims dim0 dim1 dim2 dimension axis");
-}
-
-c10::TypeKind KindOf(const c10::Argument& argument) {
-  const c10::TypePtr& type = argument.real_type();
-  return type->kind() == c10::TypeKind::OptionalType ? type->containedTypes()[0]->kind()
-                                                     : type->kind();
-}
-
-bool IsView(const Operator& op) {
-  return std::ranges::any_of(op.arguments(), [](const c10::Argument& argument) {
-    return argument.alias_info() != nullptr && !IsTarget(argument);
-  });
-}
-
-bool IsPointwise(const Operator& op) {
-  // Tags are on some overloads only, and on no foreach operator.
-  static const auto* families = [] {
-    auto* found = new std::vector<std::string>;
-    for (const Operator& other : Operators()) {
-      if (other.handle.hasTag(at::Tag::pointwise)) found->push_back(other.family);
-    }
-    std::ranges::sort(*found);
-    return found;
-  }();
-  return std::ranges::binary_search(*families, op.family) && !op.Is("max min equal");
-}
-
-bool HasTarget(const Operator& op) { return std::ranges::any_of(op.arguments(), IsTarget); }
-
-bool HasOut(const Operator& op) {
-  return std::ranges::any_of(op.arguments(), &c10::Argument::is_out);
-}
-
-bool HasInput(const Operator& op) { return std::ranges::any_of(op.arguments(), IsInput); }
-
-bool Computes(const Operator& op) {
-  return (HasTarget(op) || std::ranges::any_of(op.returns(), IsTensorArgument)) && !IsView(op) &&
-         !op.handle.hasTag(at::Tag::inplace_view) &&
-         !op.Is("empty* new_empty* *resize* set _unsafe_view unsafe_split* _efficientzerotensor");
-}
-
-bool IsDeterministic(const Operator& op) { return Computes(op) && !op.random; }
-
-bool ReadsValues(const Operator& op) {
-  return IsDeterministic(op) && HasInput(op) && !op.Is("*_like new_* zero fill");
-}
-
-bool TakesAnyRank(const Operator& op) {
-  return ReadsValues(op) &&
-         (IsPointwise(op) || std::ranges::any_of(op.arguments(), IsDim) ||
-          op.Is("copy _to_copy sum prod mean max min all any median nanmedian nonzero masked_* "
-                "index index_put _index_put_impl take put repeat constant_pad_nd *_layer_norm "
-                "mse_loss* smooth_l1_loss* huber_loss* binary_cross_entropy* bucketize isin"));
-}
-
-bool TakesImages(const Operator& op) {
-  return TakesAnyRank(op) ||
-         (ReadsValues(op) && op.Is("*2d* *3d* convolution* *batch_norm* *group_norm* *_shuffle "
-                                   "*_unshuffle im2col tril triu"));
 }
 
 }  // namespace sim

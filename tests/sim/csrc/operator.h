@@ -1,4 +1,4 @@
-// The overloads that can reach sim, and what their schemas say about them.
+// The overloads that can reach sim.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -53,32 +53,5 @@ struct Operator {
 
 // Sorted by name.
 std::deque<Operator>& Operators();
-
-bool IsTensorArgument(const c10::Argument& argument);
-// An out= argument, or one changed in place.
-bool IsTarget(const c10::Argument& argument);
-// A tensor argument whose values go into the result: any but an out= argument.
-bool IsInput(const c10::Argument& argument);
-// An input that holds positions or flags rather than values.
-bool IsIndex(const c10::Argument& argument);
-bool IsDim(const c10::Argument& argument);
-// The argument's type, with any `?` taken off.
-c10::TypeKind KindOf(const c10::Argument& argument);
-
-bool IsView(const Operator& op);
-bool IsPointwise(const Operator& op);
-bool HasTarget(const Operator& op);
-bool HasOut(const Operator& op);
-bool HasInput(const Operator& op);
-// Writes values into tensors, unlike views, `empty` and `resize_`.
-bool Computes(const Operator& op);
-// Computes, and always the same.
-bool IsDeterministic(const Operator& op);
-// Is deterministic, from the values of its inputs.
-bool ReadsValues(const Operator& op);
-// Reads values, and takes inputs of any rank.
-bool TakesAnyRank(const Operator& op);
-// Reads values, and takes inputs of rank 4 or 5.
-bool TakesImages(const Operator& op);
 
 }  // namespace sim

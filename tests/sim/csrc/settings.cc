@@ -137,7 +137,9 @@ std::vector<Placement> PlaceLegalDifferences(std::string_view names) {
 const std::vector<const Kind*>& FaultKinds() {
   static const auto* kinds = [] {
     auto* all = new std::vector<const Kind*>;
-    for (const std::span<const Kind> part : {BasicFaults()}) {
+    for (const std::span<const Kind> part :
+         {BasicFaults(), LayoutFaults(), MemoryFaults(), ShapeFaults(), ValueFaults(),
+          ArgumentFaults(), RandomFaults()}) {
       for (const Kind& kind : part) all->push_back(&kind);
     }
     return all;
