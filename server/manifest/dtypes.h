@@ -12,7 +12,7 @@ namespace torchcts {
 
 struct Dtype {
   // In the order of preference among dtypes of one size.
-  enum class Kind { kFloat, kComplex, kSigned, kUnsigned, kBool, kOpaque };
+  enum class Kind { kFloat, kSigned, kUnsigned, kComplex, kBool, kOpaque };
 
   // Canonical: without "torch.", and not an alias.
   std::string_view name;
