@@ -3,8 +3,10 @@ find_package(rapidcheck CONFIG REQUIRED)
 
 # Tests are quick to run and slow to compile, so they are not optimised.
 add_compile_options(-O0)
+set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)  # As the precompiled header has it.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/test-bin)
 torchcts_precompile(test_pch <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h>)
+target_link_libraries(test_pch PRIVATE GTest::gmock_main)
 
 # One test program of a folder's sources, linked to the libraries that follow.
 function(torchcts_test name folder)

@@ -94,7 +94,8 @@ void WarnOfIdlePatterns(std::string_view section, const Claims& claims, Names op
 SkippedOperators::SkippedOperators(const Manifest& manifest, const Contract& contract) {
   absl::flat_hash_set<std::string_view> opinfo_names;
   for (const Contract::Operator& info : contract.operators()) {
-    opinfo_names.insert({info.name, info.op});
+    opinfo_names.emplace(info.name);
+    opinfo_names.emplace(info.op);
   }
   for (const std::string& entry : manifest.skip_ops) {
     const std::string_view name = PlainName(entry);
