@@ -8,6 +8,7 @@ include(cmake/service.cmake)
 include(cmake/torch.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(migrations)
 add_subdirectory(server)
 add_subdirectory(worker)
 add_subdirectory(cli)

@@ -1,1 +1,3 @@
-torchcts_library(agent agent shared api_services spdlog::spdlog)
+torchcts_library(agent agent rpc OpenSSL::Crypto)
+torchcts_program(torchcts-worker agent/main.cc agent CLI11::CLI11)
+add_subdirectory(executor)

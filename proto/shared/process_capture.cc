@@ -1,9 +1,9 @@
-#include <absl/time/clock.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <array>
 
+#include "proto/shared/clock.h"
 #include "proto/shared/descriptor.h"
 #include "proto/shared/process.h"
 #include "proto/shared/status.h"
@@ -36,7 +36,7 @@ absl::StatusOr<Captured> RunAndCapture(ProcessOptions options, const CaptureOpti
   err.write.Close();
 
   Captured captured;
-  const absl::Time deadline = absl::Now() + capture.limit;
+  const absl::Time deadline = SteadyNow() + capture.limit;
   while (true) {
     std::array<pollfd, 3> waits = {{{out.read.get(), POLLIN, 0},
                                     {err.read.get(), POLLIN, 0},
@@ -53,7 +53,7 @@ absl::StatusOr<Captured> RunAndCapture(ProcessOptions options, const CaptureOpti
       captured.exit = *exit;
       return captured;
     }
-    captured.timed_out = absl::Now() >= deadline;
+    captured.timed_out = SteadyNow() >= deadline;
     if (captured.timed_out || (capture.cancelled && capture.cancelled())) {
       captured.exit = {.signal = SIGKILL};
       return captured;

@@ -1,0 +1,89 @@
+#include "server/service/planning.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "proto/shared/files.h"
+#include "proto/shared/status.h"
+#include "server/plan/planner.h"
+
+namespace torchcts {
+namespace {
+
+absl::StatusOr<Plan> PlanFromStore(const RunRequest& request, const v1::DeviceInfo& device,
+                                   const Pins& pins, const Contract* contract, Store& store) {
+  std::vector<Catalog> catalogs(request.dtypes.size());
+  std::vector<const Catalog*> pointers;
+  for (size_t i = 0; i < catalogs.size(); ++i) {
+    ASSIGN_OR_RETURN(catalogs[i], store.ReadCatalog(pins.at(request.dtypes[i]).catalog_digest()));
+    pointers.push_back(&catalogs[i]);
+  }
+  return MakePlan(request.spec, request.manifest, device, pointers, contract);
+}
+
+}  // namespace
+
+absl::StatusOr<const Contract*> ContractShelf::Get(const std::string& pytorch_version) {
+  const std::string version = ContractVersion(pytorch_version);
+  if (const auto place = loaded_.find(version); place != loaded_.end()) return &place->second;
+  const auto has_it = [&](const std::filesystem::path& folder) {
+    return std::ranges::count(ContractVersions(folder), version) > 0;
+  };
+  const bool collected = !has_it(built_in_) && has_it(collected_);
+  ASSIGN_OR_RETURN(Contract contract,
+                   Contract::Load(collected ? collected_ : built_in_, pytorch_version));
+  return &loaded_.emplace(version, std::move(contract)).first->second;
+}
+
+absl::Status ContractShelf::Keep(const std::string& pytorch_version, const std::string& text) {
+  const std::string version = ContractVersion(pytorch_version);
+  loaded_.erase(version);
+  std::error_code error;
+  std::filesystem::create_directory(collected_, error);
+  return WriteFile(collected_ / absl::StrCat(version, ".json"), text);
+}
+
+absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(const RunRequest& request,
+                                                                 const v1::DeviceInfo& device,
+                                                                 const Pins& pins,
+                                                                 const Contract* contract,
+                                                                 Store& store) {
+  constexpr size_t kPartBytes = 512 << 10;
+  ASSIGN_OR_RETURN(Plan plan, PlanFromStore(request, device, pins, contract, store));
+  std::vector<v1::WatchRunResponse> events;
+  size_t bytes = 0;
+  for (v1::PlannedCase& planned : plan.cases) {
+    const size_t size = planned.ByteSizeLong();
+    if (events.empty() || bytes + size > kPartBytes) {
+      events.emplace_back();
+      bytes = 0;
+    }
+    bytes += size;
+    *events.back().mutable_plan()->add_cases() = std::move(planned);
+  }
+  *events.emplace_back().mutable_plan_summary() = std::move(plan.summary);
+  return events;
+}
+
+absl::StatusOr<std::string> CollectContract(const std::string& run_id, Store& store) {
+  std::string version;
+  std::vector<v1::PlannedCase> cases;
+  std::vector<v1::CaseResult> results;
+  for (int64_t sequence = 0;;) {
+    ASSIGN_OR_RETURN(std::vector<v1::WatchRunResponse> events, store.ReadEvents(run_id, sequence));
+    if (events.empty()) return BuildContractText(version, cases, results);
+    for (v1::WatchRunResponse& event : events) {
+      sequence = event.sequence();
+      if (event.has_device()) {
+        version = event.device().pytorch_version();
+      } else if (event.has_plan()) {
+        std::ranges::move(*event.mutable_plan()->mutable_cases(), std::back_inserter(cases));
+      } else if (event.has_results()) {
+        std::ranges::move(*event.mutable_results()->mutable_results(), std::back_inserter(results));
+      }
+    }
+  }
+}
+
+}  // namespace torchcts

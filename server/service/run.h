@@ -1,0 +1,82 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/status/statusor.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/manifest/manifest.h"
+#include "server/schedule/scheduler.h"
+#include "torchcts/v1/run_service.pb.h"
+#include "torchcts/v1/worker_service.pb.h"
+
+namespace torchcts {
+
+// A spec that has been checked, and what follows from it alone.
+struct RunRequest {
+  // Fails as ValidateRunSpec does.
+  static absl::StatusOr<RunRequest> Make(const v1::RunSpec& spec);
+
+  bool runs_cases() const;
+  bool needs_contract() const;
+  Needs needs() const;
+
+  v1::RunSpec spec;
+  Manifest manifest;
+  v1::RunSettings settings;
+  // Those whose catalogs the plan needs.
+  std::vector<std::string> dtypes;
+  // Unset if the run has no probes.
+  std::optional<v1::Task::Probe> probe;
+};
+
+using Pins = std::map<std::string, v1::FinishTaskRequest::Prepared>;
+
+// What a run's lasting events add up to. A live run and one resumed from the store both come to
+// their state through Apply(), so the two cannot differ.
+class RunLedger {
+ public:
+  void Apply(const v1::WatchRunResponse& event);
+
+  // The case's place among those to run, unless it has a result or is not one of them.
+  std::optional<int> FindUnfinished(std::string_view case_id) const;
+  // The cases to run, those with results marked done.
+  ShardQueue MakeQueue() const;
+  v1::Task::Shard::Case ShardCase(int index) const;
+  const std::string& case_id(int index) const { return cases_[index].id; }
+
+  int64_t sequence() const { return sequence_; }
+  const std::optional<v1::DeviceInfo>& device() const { return device_; }
+  bool probed() const { return probed_; }
+  bool planned() const { return planned_; }
+  bool ended() const { return ended_; }
+  int to_run() const { return static_cast<int>(cases_.size()); }
+  int finished() const { return finished_; }
+  int passed() const { return passed_; }
+  int failed() const { return failed_; }
+
+ private:
+  struct Case {
+    std::string id;
+    std::vector<std::string> trials;
+    ShardQueue::Case weight;
+    bool done = false;
+  };
+
+  int64_t sequence_ = 0;
+  std::optional<v1::DeviceInfo> device_;
+  bool probed_ = false;
+  bool planned_ = false;
+  bool ended_ = false;
+  std::vector<Case> cases_;
+  absl::flat_hash_map<std::string, int> index_;
+  int finished_ = 0;
+  int passed_ = 0;
+  int failed_ = 0;
+};
+
+}  // namespace torchcts

@@ -1,0 +1,97 @@
+#include "worker/agent/backend.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+#include "proto/shared/paths.h"
+
+namespace torchcts {
+namespace {
+
+namespace fs = std::filesystem;
+
+ProcessOptions ChildOptions() {
+  ProcessOptions options = {.expendable = true};
+  options.environment["TORCHCTS_TOKEN"] = std::nullopt;
+  // Tensors are small, and workers are the way to use more cores.
+  for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
+    if (std::getenv(name) == nullptr) options.environment[name] = "1";
+  }
+  return options;
+}
+
+std::string Interpreter(const Backend& backend) {
+  return backend.python.empty() ? BuiltInPython().string() : backend.python;
+}
+
+std::string WordOf(std::string_view name) {
+  std::string word;
+  for (char c : name) {
+    if (c == ' ') c = '_';
+    if (c == '_' || absl::ascii_isalnum(c)) word += c;
+  }
+  return word;
+}
+
+}  // namespace
+
+bool NeedsPythonHost(const Backend& backend) {
+  if (!backend.import.empty()) return true;
+  if (backend.python.empty()) return false;
+  // A virtual environment's interpreter is a link to its base's, so the folders must match too.
+  std::error_code error;
+  return !fs::equivalent(backend.python, BuiltInPython(), error) ||
+         !fs::equivalent(fs::path(backend.python).parent_path(), BuiltInPython().parent_path(),
+                         error);
+}
+
+ProcessOptions ExecutorCommand(const Backend& backend) {
+  ProcessOptions options = ChildOptions();
+  std::vector<std::string>& command = options.command;
+  if (NeedsPythonHost(backend)) {
+    // Or a crash would take the last lines that Python printed with it.
+    options.environment["PYTHONUNBUFFERED"] = "1";
+    command = {Interpreter(backend), ShareDir() / "worker" / "host.py", "--library",
+               BinDir().parent_path() / "lib" / "libtorchcts_executor.so"};
+    if (!backend.import.empty())
+      command.insert(command.end(), {"--backend-import", backend.import});
+    command.emplace_back("--");
+  } else {
+    command = {BinDir() / "torchcts-executor"};
+  }
+  command.insert(command.end(), {"--serve", "--share-dir", ShareDir(), "--device", backend.device});
+  if (!backend.library.empty()) {
+    command.insert(command.end(), {"--backend-library", backend.library});
+  }
+  return options;
+}
+
+ProcessOptions RecorderCommand(const Backend& backend, const std::string& corpus_dir,
+                               const std::string& dtype, bool force) {
+  ProcessOptions options = ChildOptions();
+  options.environment["PYTHONHASHSEED"] = "0";
+  options.command = {Interpreter(backend), ShareDir() / "worker" / "record.py", "--out",
+                     corpus_dir};
+  if (force) options.command.emplace_back("--force");
+  options.command.push_back(dtype);
+  return options;
+}
+
+std::string HardwareKey(const v1::DeviceInfo& device, const std::string& host_name,
+                        uint64_t system_memory_bytes) {
+  constexpr double kBytesPerGb = 1 << 30;
+  const bool is_cuda = device.device_name() == "cuda";
+  const bool by_hardware =
+      (is_cuda || device.device_name() == "mps") && !device.hardware_name().empty();
+  const double gb = by_hardware && is_cuda ? device.device_memory_gb()
+                                           : static_cast<double>(system_memory_bytes) / kBytesPerGb;
+  const std::string name =
+      by_hardware ? device.hardware_name() : absl::StrCat(device.device_name(), "_", host_name);
+  return absl::StrCat(WordOf(name), "_", std::lround(gb), "gb");
+}
+
+}  // namespace torchcts

@@ -1,0 +1,33 @@
+// What a worker's operator named, and the commands that follow from it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "proto/shared/process.h"
+#include "torchcts/v1/case.pb.h"
+
+namespace torchcts {
+
+struct Backend {
+  // "auto", "cuda" or "sim:1".
+  std::string device;
+  // Each may be empty.
+  std::string python;
+  std::string import;
+  std::string library;
+};
+
+// Whether the executor must run inside an interpreter, which takes seconds to start.
+bool NeedsPythonHost(const Backend& backend);
+
+ProcessOptions ExecutorCommand(const Backend& backend);
+
+ProcessOptions RecorderCommand(const Backend& backend, const std::string& corpus_dir,
+                               const std::string& dtype, bool force);
+
+// The prefix of the artifacts' names, as TorchCTS forms it.
+std::string HardwareKey(const v1::DeviceInfo& device, const std::string& host_name,
+                        uint64_t system_memory_bytes);
+
+}  // namespace torchcts

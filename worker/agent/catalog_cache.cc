@@ -1,0 +1,88 @@
+#include "worker/agent/catalog_cache.h"
+
+#include <absl/strings/escaping.h>
+#include <absl/strings/str_cat.h>
+#include <openssl/sha.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "proto/shared/files.h"
+
+namespace torchcts {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kExtension[] = ".catalog";
+
+std::string Sha256(std::string_view bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
+}
+
+// It names the catalog to the coordinator, and serves as the file's checksum.
+std::string Digest(const v1::PackedCatalog& catalog, const std::string& corpus_digest) {
+  std::string digests = corpus_digest;
+  for (const std::string& part : catalog.parts()) absl::StrAppend(&digests, " ", Sha256(part));
+  return Sha256(digests);
+}
+
+fs::path FolderFrom(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+fs::path CacheDir() {
+  if (fs::path own = FolderFrom("TORCHCTS_CACHE_DIR"); !own.empty()) return own;
+  const fs::path shared = FolderFrom("XDG_CACHE_HOME");
+  return (shared.empty() ? FolderFrom("HOME") / ".cache" : shared) / "torchcts";
+}
+
+v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog,
+                              const std::string& corpus_digest) {
+  constexpr size_t kPartBytes = 1 << 20;
+  v1::PackedCatalog packed;
+  std::string* part = packed.add_parts();
+  for (const v1::CaseInfo& info : catalog.cases()) {
+    if (part->size() >= kPartBytes) part = packed.add_parts();
+    // Serialized messages that are joined parse as one.
+    v1::CatalogPart one;
+    *one.add_cases() = info;
+    *part += one.SerializeAsString();
+  }
+  packed.set_digest(Digest(packed, corpus_digest));
+  return packed;
+}
+
+std::optional<v1::PackedCatalog> CatalogCache::Load(const Key& key) const {
+  const absl::StatusOr<std::string> bytes = ReadFile(FileOf(key));
+  v1::PackedCatalog catalog;
+  if (!bytes.ok() || !catalog.ParseFromString(*bytes) ||
+      catalog.digest() != Digest(catalog, key.corpus_digest)) {
+    return std::nullopt;
+  }
+  return catalog;
+}
+
+absl::Status CatalogCache::Save(const Key& key, const v1::PackedCatalog& catalog) const {
+  const auto horizon = fs::file_time_type::clock::now() - std::chrono::days(30);
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, error)) {
+    if (entry.path().extension() == kExtension && entry.last_write_time(error) < horizon) {
+      fs::remove(entry.path(), error);
+    }
+  }
+  return WriteFile(FileOf(key), catalog.SerializeAsString());
+}
+
+fs::path CatalogCache::FileOf(const Key& key) const {
+  const std::string name = absl::StrCat(key.executor_build, " ", key.dtype, " ", key.corpus_digest);
+  return folder_ / (Sha256(name) + kExtension);
+}
+
+}  // namespace torchcts

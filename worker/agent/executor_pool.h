@@ -1,0 +1,85 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "worker/agent/executor.h"
+
+namespace torchcts {
+
+using RunCase = v1::ExecutorRequest::RunCase;
+
+// Keeps a worker supplied with an executor that works. Its errors are Cancelled, when the task was
+// revoked, and FailedPrecondition, when the device cannot be used and the worker must give up.
+class ExecutorPool {
+ public:
+  struct Options {
+    std::function<absl::StatusOr<std::unique_ptr<Executor>>()> spawn;
+    // Also the limit on requests that are no trial, such as listing cases.
+    absl::Duration startup_limit = absl::Minutes(5);
+    // Once an executor has had to be replaced, keep another warming.
+    bool slow_to_start = false;
+  };
+  enum class Use {
+    // The pool makes no device call.
+    kHost,
+    // The device is checked first, where there is cause for doubt.
+    kDevice,
+  };
+
+  explicit ExecutorPool(Options options) : options_(std::move(options)) {}
+
+  // Starts an executor for a later Get(), and does not wait for it.
+  void Warm();
+  // With `keep`, the executor that was started for no run yet serves this one. Otherwise it is
+  // replaced, so that a backend rebuilt since then is the one tested.
+  void BeginRun(const v1::RunSettings& settings, bool keep);
+
+  // The current executor, or a new one. It is configured for the run.
+  absl::StatusOr<Executor*> Get(Use use);
+  // Sends one request, and discards the executor if it dies.
+  absl::StatusOr<Answer> Ask(Use use, const v1::ExecutorRequest& request, absl::Duration limit);
+  // Kills the current executor, and has the next one check the device.
+  void Discard();
+  // Kills the current executor, which did no wrong.
+  void Retire();
+
+  // The last cases that the current executor ran to their end, the latest last.
+  const std::deque<RunCase>& history() const { return history_; }
+  void NoteFinished(const RunCase& request);
+
+  // The first executor's. Valid after a Get() has succeeded.
+  const v1::ExecutorReply::Hello& hello() const { return *hello_; }
+  // What the last executor that refused to start said.
+  const v1::ExecutorReply::Fatal& refusal() const { return refusal_; }
+  const v1::RunSettings& settings() const { return settings_; }
+  absl::Duration trial_limit() const;
+  absl::Duration startup_limit() const { return options_.startup_limit; }
+
+ private:
+  // What the health check said before the run's first case.
+  enum class Baseline { kUnknown, kHealthy, kUnhealthy };
+
+  absl::Status Prepare(Use use);
+  absl::Status Start();
+  absl::Status CheckHealth();
+  void Configure();
+
+  Options options_;
+  v1::RunSettings settings_;
+  std::optional<v1::ExecutorReply::Hello> hello_;
+  v1::ExecutorReply::Fatal refusal_;
+  std::unique_ptr<Executor> current_;
+  std::unique_ptr<Executor> spare_;
+  bool wants_spare_ = false;
+  std::deque<RunCase> history_;
+  Baseline baseline_ = Baseline::kUnknown;
+  bool in_doubt_ = true;
+};
+
+}  // namespace torchcts

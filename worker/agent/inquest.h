@@ -1,0 +1,25 @@
+// Finds out who is to blame for an executor's death, by running things again in new ones.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <span>
+
+#include "worker/agent/executor_pool.h"
+
+namespace torchcts {
+
+struct Finding {
+  // CPU's own reference died, with no device call made: the backend is not charged.
+  bool excused = false;
+  // The case cannot get past this by skipping a trial.
+  bool blocks_case = false;
+  v1::Failure failure;
+};
+
+// `death` is the answer that `request` got from an executor that had run `history`. Leaves the
+// pool with no current executor.
+absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, const Answer& death,
+                                    std::span<const RunCase> history);
+
+}  // namespace torchcts
