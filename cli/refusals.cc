@@ -1,0 +1,117 @@
+#include "cli/refusals.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <CLI/CLI.hpp>
+
+#include "server/manifest/names.h"
+
+namespace torchcts {
+namespace {
+
+struct Refusal {
+  // Parted by spaces. One that ends in "*" stands for all that start so.
+  std::string_view names;
+  std::string_view advice;
+};
+
+constexpr Refusal kPytestFlags[] = {
+    {"-m --markers", "select with -k, --suite, --dtype or --level"},
+    {"-s --capture --show-capture", "what a backend prints is shown with each failure"},
+    {"-r", "the summary lists failures; use --show-skips or --report-skips for the rest"},
+    {"-l --showlocals --full-trace", "use --show-traceback"},
+    {"--lf --last-failed --ff --failed-first --nf --sw --stepwise",
+     "give the ids of the cases to run; each failure shows its rerun command"},
+    {"--ignore --ignore-glob", "use --deselect"},
+    {"--timeout --timeout-method", "use --subprocess-timeout"},
+    {"--forked --boxed", "use --subprocess-per-test"},
+    {"--dist --tx --maxprocesses --max-worker-restart", "use -n"},
+    {"--durations --durations-min", "use -v, which shows each case's time"},
+    {"--color", "colour is used on a terminal only; set NO_COLOR=1 to turn it off"},
+    {"--no-header --no-summary --verbosity --disable-warnings -W", "use -q or -v"},
+    {"--html --json-report* --report-log --junit-prefix",
+     "use --junitxml, or the files in --results-dir"},
+    {"--pdb --trace", "use the failure's rerun command, which runs its one trial"},
+    {"--reruns* --count", "trials are seeded, so run the failure's rerun command again"},
+    {"-c -o --rootdir --override-ini --confcutdir", "settings come from --manifest"},
+    {"-p --cache-clear --basetemp --import-mode --strict-markers --pyargs --cov*",
+     "there is no pytest underneath, so leave it out"},
+};
+
+constexpr Refusal kUnbuilt[] = {
+    {"--max-device-memory", "--max-tensor-size limits single tensors"},
+    {"--known-segfault-audit", "every crash is contained, with no rules needed"},
+    {"--path-shape-* --all-resource-tiers --subprocess-per-shape path-shapes",
+     "there is no path-shape corpus; use `torchcts run` for the suites there are"},
+    {"--discover-ieee754-undefined", "leave it out to record the samples again"},
+    {"coverage", "each result's `covers` names the overloads that it judged"},
+    {"triage", "each failure shows the command that reruns it"},
+};
+
+struct ForeignFlag {
+  const char* name;
+  // The values that describe what we do.
+  std::string_view accepted;
+  std::string_view why;
+};
+
+constexpr ForeignFlag kForeignFlags[] = {
+    {"--memory-mode", "performance", "a device's cache is never emptied between cases"},
+    {"--known-segfault-policy", "isolate", "every crash is contained"},
+    {"--adaptive-isolation", "auto", "every crash is contained"},
+};
+
+const Refusal* Find(std::span<const Refusal> table, std::string_view name) {
+  for (const Refusal& row : table) {
+    for (std::string_view pattern : absl::StrSplit(row.names, ' ')) {
+      const bool is_prefix = absl::ConsumeSuffix(&pattern, "*");
+      if (is_prefix ? name.starts_with(pattern) : name == pattern) return &row;
+    }
+  }
+  return nullptr;
+}
+
+std::string Suggestion(const CLI::App& command, std::string_view name) {
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& flag : option->get_lnames()) known.push_back("--" + flag);
+  }
+  for (const CLI::App* child : command.get_subcommands({})) known.push_back(child->get_name());
+  const std::vector<std::string_view> views(known.begin(), known.end());
+  const std::string_view nearest = NearestName(name, views);
+  return nearest.empty() ? "see --help" : absl::StrCat("did you mean ", nearest, "?");
+}
+
+}  // namespace
+
+void AddForeignRunFlags(CLI::App& command) {
+  for (const ForeignFlag& flag : kForeignFlags) {
+    const auto check = [&flag](const std::string& value) {
+      if (value == flag.accepted) return;
+      throw CLI::ValidationError(absl::StrCat(flag.name, " ", Quoted(value),
+                                              " is not available in this version: ", flag.why,
+                                              ", as with ", Quoted(flag.accepted)));
+    };
+    command.add_option_function<std::string>(flag.name, check)->take_last()->group("");
+  }
+}
+
+std::string ExplainUnknown(const CLI::App& command, std::string_view argument) {
+  const bool is_flag = argument.starts_with('-');
+  std::string_view name = argument;
+  if (is_flag) name = name.substr(0, name.starts_with("--") ? name.find('=') : 2);
+  if (const Refusal* row = Find(kUnbuilt, name)) {
+    return absl::StrCat(name, " is not available in this version; ", row->advice);
+  }
+  const Refusal* row = Find(kPytestFlags, name);
+  if (row != nullptr && command.get_option_no_throw("-k") != nullptr) {
+    return absl::StrCat(name, " is a pytest flag that torchcts lacks; ", row->advice);
+  }
+  const std::string_view kind = command.get_subcommands({}).empty() ? "argument" : "command";
+  return absl::StrCat("unknown ", is_flag ? "flag" : kind, " ", Quoted(name), "; ",
+                      Suggestion(command, name));
+}
+
+}  // namespace torchcts

@@ -1,0 +1,113 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/refusals.h"
+#include "cli/run_options.h"
+
+namespace torchcts {
+namespace {
+
+// As with pytest, the last of several values counts.
+template <typename Target>
+CLI::Option* AddValue(CLI::App& command, const char* group, const char* names, const char* type,
+                      Target& target, const char* help) {
+  return command
+      .add_option_function<std::string>(
+          names, [&target](const std::string& value) { target = value; }, help)
+      ->type_name(type)
+      ->take_last()
+      ->group(group);
+}
+
+void AddList(CLI::App& command, const char* group, const char* names, const char* type,
+             std::vector<std::string>& target, const char* help) {
+  command.add_option(names, target, help)->type_name(type)->allow_extra_args(false)->group(group);
+}
+
+void AddSwitch(CLI::App& command, const char* group, const char* names, bool& target,
+               const char* help) {
+  command.add_flag(names, target, help)->group(group);
+}
+
+constexpr char kSelection[] = "SELECTION";
+constexpr char kBackend[] = "BACKEND";
+constexpr char kRunning[] = "RUNNING";
+constexpr char kOutput[] = "OUTPUT";
+
+}  // namespace
+
+void AddServiceFlags(CLI::App& command, std::string& server, std::string& python) {
+  AddValue(command, kBackend, "--python", "PATH", python,
+           "The interpreter that has the PyTorch and the backend under test")
+      ->envname("TORCHCTS_PYTHON");
+  AddValue(command, kBackend, "--server", "ADDRESS", server,
+           "Use the coordinator at unix:PATH, and its workers")
+      ->envname("TORCHCTS_SERVER");
+}
+
+void AddRunFlags(CLI::App& command, RunOptions& options) {
+  command
+      .add_option("cases", options.targets,
+                  "Case ids, ID#TRIAL, the start of ids up to a /, or TorchCTS's suite paths and "
+                  "opinfo node ids")
+      ->type_name("ID");
+  AddValue(command, kSelection, "-k", "EXPR", options.keyword,
+           "Only cases that match: words, with and, or, not and parentheses");
+  AddValue(command, kSelection, "--suite", "NAME", options.suite, "Only this suite");
+  AddList(command, kSelection, "--dtype", "NAME", options.dtypes,
+          "Only this dtype, claimed whatever the manifest says. Repeatable");
+  AddValue(command, kSelection, "--level", "N", options.level,
+           "Levels 1 to N, of 8. Default: the manifest's semantic_level");
+  AddValue(command, kSelection, "--level-exact", "N", options.level_exact, "Only level N");
+  AddValue(command, kSelection, "--level-range", "A:B", options.level_range, "Levels A to B");
+  AddList(command, kSelection, "--deselect", "ID", options.deselect,
+          "Leave these cases out. Repeatable");
+
+  AddValue(command, kBackend, "--device", "NAME", options.device,
+           "The device under test. Default: the manifest's device_name, where auto detects it");
+  AddValue(command, kBackend, "--manifest", "PATH", options.manifest,
+           "Default: manifest.py, manifest.json or pyproject.toml in this folder");
+  AddServiceFlags(command, options.server, options.python);
+  AddValue(command, kBackend, "--backend-library", "FILE", options.backend_library,
+           "A shared library that registers the backend");
+  AddSwitch(command, kBackend, "--validation", options.validation,
+            "Check the harness itself, on CPU whatever the device");
+  AddSwitch(command, kBackend, "--non-interactive", options.non_interactive,
+            "Fail instead of asking which device to test");
+
+  AddValue(command, kRunning, "-n,--numprocesses", "N|auto", options.workers,
+           "Workers. Default: the cores, up to 8, on cpu; else 1");
+  AddSwitch(command, kRunning, "-x,--exitfirst", options.exit_first, "Stop at the first failure");
+  AddValue(command, kRunning, "--maxfail", "N", options.max_failures, "Stop after N failed cases");
+  AddValue(command, kRunning, "--subprocess-timeout", "SECONDS", options.trial_timeout,
+           "The limit on one trial. Default: 120");
+  AddSwitch(command, kRunning, "--subprocess-per-test", options.executor_per_case,
+            "Start a new process for every case");
+  AddSwitch(command, kRunning, "--no-fallback", options.no_fallback,
+            "Fail an operator that the device hands to the CPU");
+  AddValue(command, kRunning, "--max-tensor-size", "MB", options.max_tensor_size,
+           "Leave out what needs a larger tensor. Default: the manifest's limit");
+
+  command.add_flag("-q,--quiet", options.quiet, "Only failures and the summary")
+      ->default_str("")
+      ->group(kOutput);
+  command.add_flag("-v,--verbose", options.verbose, "A line for every case")
+      ->default_str("")
+      ->group(kOutput);
+  AddSwitch(command, kOutput, "--collect-only,--co", options.collect_only,
+            "List the cases that would run, and stop");
+  AddSwitch(command, kOutput, "--show-skips", options.show_skips,
+            "List the cases that would not run, and stop");
+  AddSwitch(command, kOutput, "--report-skips", options.report_skips,
+            "List the cases that did not run in the report");
+  AddSwitch(command, kOutput, "--show-traceback", options.show_traceback,
+            "Show the C++ stack of each error");
+  AddValue(command, kOutput, "--tb", "STYLE", options.traceback_style,
+           "How much of a failure to show: no, line, short (the default) or long")
+      ->check(CLI::IsMember({"auto", "no", "line", "short", "long", "native"}).description(""));
+  AddValue(command, kOutput, "--results-dir", "DIR", options.results_dir, "Default: ./results");
+  AddValue(command, kOutput, "--junitxml,--junit-xml", "FILE", options.junit_path,
+           "Write JUnit XML as well");
+  AddForeignRunFlags(command);
+}
+
+}  // namespace torchcts

@@ -1,0 +1,177 @@
+#include "cli/run_follower.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/time/clock.h>
+
+#include "cli/exit_code.h"
+#include "cli/summary.h"
+#include "proto/shared/status.h"
+#include "server/report/draft_file.h"
+#include "server/report/failure_text.h"
+#include "server/report/junit.h"
+#include "server/report/vocabulary.h"
+
+namespace torchcts {
+namespace {
+
+// A backend that lacks most kernels would otherwise scroll for minutes.
+constexpr int64_t kDetailedFailures = 50;
+
+}  // namespace
+
+RunFollower::RunFollower(const RunOptions& options, const Request& request, absl::Time started,
+                         Console& console)
+    : options_(options),
+      request_(request),
+      console_(console),
+      verbosity_(options.verbose - options.quiet),
+      run_({.spec = request.spec,
+            .started = started,
+            .rerun_flags = request.rerun_flags,
+            .report_skips = options.report_skips}) {}
+
+absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
+  RunFacts& facts = run_.facts();
+  if (event.has_device()) return OnDevice(event.device());
+  if (event.has_probes()) {
+    facts.probes.assign(event.probes().probes().begin(), event.probes().probes().end());
+    if (verbosity_ >= 0 && !options_.validation && !facts.probes.empty()) {
+      console_.Print(ProbeTable(facts.probes));
+    }
+  } else if (event.has_plan()) {
+    for (v1::PlannedCase& planned : *event.mutable_plan()->mutable_cases()) {
+      meter_.AddPlanned(planned);
+      run_.AddPlanned(std::move(planned));
+    }
+  } else if (event.has_plan_summary()) {
+    facts.plan_summary = event.plan_summary();
+    meter_.Start(now);
+    if (verbosity_ >= 0) console_.Print(DescribePlan(facts.plan_summary));
+  }
+  if (!directory_) return absl::OkStatus();
+  for (const std::string& id : event.started().case_ids()) directory_->NoteStart(id, now);
+  for (const v1::CaseResult& result : event.results().results()) {
+    RETURN_IF_ERROR(OnResult(result, now));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunFollower::OnDevice(const v1::DeviceInfo& device) {
+  run_.facts().device = device;
+  if (verbosity_ >= 0) {
+    const std::string& hardware = device.hardware_name();
+    console_.Print(absl::StrCat("Testing ", device.device_name(),
+                                hardware.empty() ? "" : absl::StrCat(" (", hardware, ")"),
+                                " with PyTorch ", device.pytorch_version()),
+                   Color::kBold);
+  }
+  if (options_.validation) {
+    console_.Print("Validation checks the harness on CPU. It says nothing about an accelerator.");
+  }
+  const absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
+  if (writable.ok()) return writable;
+  return absl::InvalidArgumentError(
+      absl::StrCat(writable.message(), "; mend that, or give another --results-dir"));
+}
+
+absl::Status RunFollower::OnResult(const v1::CaseResult& result, absl::Time now) {
+  ASSIGN_OR_RETURN(const v1::PlannedCase* planned, run_.AddResult(result, now));
+  directory_->NoteStart(result.id(), now - absl::Milliseconds(result.duration_ms()));
+  meter_.AddResult(planned->info(), result.status());
+  ShowResult(planned->info(), result);
+  return absl::OkStatus();
+}
+
+void RunFollower::ShowResult(const v1::CaseInfo& info, const v1::CaseResult& result) {
+  const std::string_view status = StatusName(result.status());
+  const std::string title = absl::StrFormat("%-5s %s", status, result.id());
+  if (!IsFailure(status)) {
+    if (verbosity_ <= 0) return;
+    if (result.status() == v1::STATUS_SKIP) {
+      return console_.Print(
+          absl::StrCat(title, " - ", result.skip_reason(), ": ", result.skip_detail()),
+          Color::kYellow);
+    }
+    return console_.Print(
+        absl::StrFormat("%s (%s, %s, %.1f ms)", title, Plural(result.trials(), "trial"),
+                        ExecutionName(result.execution()), result.duration_ms()),
+        Color::kGreen);
+  }
+  if (options_.traceback_style == "no") return;
+  const v1::Failure& failure = MainFailure(result);
+  const int64_t number = run_.scorecard().total.bad();
+  if (options_.traceback_style == "line" || (number > kDetailedFailures && verbosity_ <= 0)) {
+    if (number == kDetailedFailures + 1 && options_.traceback_style != "line") {
+      console_.Print("From here on a failure gets one line. -v shows them all in full.");
+    }
+    return console_.Print(absl::StrCat(title, " - ", FailureHeadline(failure)), Color::kRed);
+  }
+  console_.Print(result.failed_trials() == 0
+                     ? title
+                     : absl::StrFormat("%s (%d of %s)", title, result.failed_trials(),
+                                       Plural(result.trials(), "trial")),
+                 Color::kRed);
+  const auto show = [&](const v1::Failure& one) {
+    console_.Print(
+        DescribeFailure(one, run_.RerunCommand(info, one.trial()), request_.show_traceback) + "\n");
+  };
+  show(failure);
+  for (int i = 1; verbosity_ > 0 && i < result.failures_size(); ++i) show(result.failures(i));
+}
+
+void RunFollower::OnTick(absl::Time now) {
+  if (!directory_) return;
+  const absl::Status status = directory_->Refresh(now);
+  if (status.ok() || std::exchange(snapshot_failed_, true)) return;
+  console_.Print(absl::StrCat("warning: ", status.message(), "; the run goes on"), Color::kYellow);
+}
+
+bool RunFollower::HasSomethingToKeep() const {
+  if (!directory_) return false;
+  const Counts& total = run_.scorecard().total;
+  switch (run_.facts().end.outcome()) {
+    case v1::RunEnd::OUTCOME_CANCELLED:
+      return run_.facts().has_plan() && run_.cases_to_run() > 0;
+    case v1::RunEnd::OUTCOME_NOTHING_SELECTED:
+      return total.not_run() > 0;
+    default:
+      return total.results() > 0;
+  }
+}
+
+absl::Status RunFollower::WriteArtifacts(absl::Time now) {
+  ASSIGN_OR_RETURN(const ResultsDirectory::Written written, directory_->Finish(now));
+  if (verbosity_ >= 0) {
+    console_.Print(
+        absl::StrCat("Result: ", written.result.string(), "\nReport: ", written.report.string()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunFollower::WriteJunitFile(absl::Time now) const {
+  if (options_.junit_path.empty()) return absl::OkStatus();
+  const std::filesystem::path path = std::filesystem::absolute(options_.junit_path);
+  DraftFile draft(path.parent_path());
+  RETURN_IF_ERROR(WriteJunit(run_, now, draft.stream()));
+  return draft.Replace(path);
+}
+
+int RunFollower::Finish(const v1::RunEnd& end) {
+  const absl::Time now = absl::Now();
+  run_.facts().end = end;
+  const bool keep = HasSomethingToKeep();
+  if (run_.scorecard().total.results() > 0) PrintFindings(run_, console_);
+  absl::Status written = keep ? WriteArtifacts(now) : absl::OkStatus();
+  // Also for a run that never began, or CI would show the file that an earlier run left.
+  written.Update(WriteJunitFile(now));
+  Conclude(end);
+  if (!written.ok()) Complain(written.message(), kExitInternal);
+  if (run_.facts().has_plan()) {
+    PrintTotals(run_, absl::Now() - run_.facts().started,
+                written.ok() && end.exit_code() == kExitOk, console_);
+  }
+  return written.ok() ? end.exit_code() : kExitInternal;
+}
+
+}  // namespace torchcts

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "cli/console.h"
+#include "cli/progress.h"
+#include "cli/run_options.h"
+#include "cli/session.h"
+#include "server/report/results_directory.h"
+#include "server/report/run_record.h"
+
+namespace torchcts {
+
+// Shows a run as it goes, and writes its artifacts. The arguments must outlive it.
+class RunFollower final : public RunObserver {
+ public:
+  RunFollower(const RunOptions& options, const Request& request, absl::Time started,
+              Console& console);
+
+  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override;
+  void OnTick(absl::Time now) override;
+  std::string Progress(absl::Time now, double& share) const override {
+    return meter_.Describe(now, share);
+  }
+
+  // Returns the exit code.
+  int Finish(const v1::RunEnd& end);
+
+ private:
+  absl::Status OnDevice(const v1::DeviceInfo& device);
+  absl::Status OnResult(const v1::CaseResult& result, absl::Time now);
+  void ShowResult(const v1::CaseInfo& info, const v1::CaseResult& result);
+  // Whether the run got far enough to be worth a place in the history.
+  bool HasSomethingToKeep() const;
+  absl::Status WriteArtifacts(absl::Time now);
+  absl::Status WriteJunitFile(absl::Time now) const;
+
+  const RunOptions& options_;
+  const Request& request_;
+  Console& console_;
+  // Below 0 for -q, above for -v.
+  const int verbosity_;
+  RunRecord run_;
+  ProgressMeter meter_;
+  std::optional<ResultsDirectory> directory_;
+  bool snapshot_failed_ = false;
+};
+
+}  // namespace torchcts

@@ -1,0 +1,225 @@
+#include "cli/run_options.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <limits>
+#include <thread>
+
+#include "cli/manifest_file/manifest_file.h"
+#include "proto/shared/status.h"
+#include "proto/shared/text.h"
+#include "server/manifest/manifest.h"
+#include "server/manifest/names.h"
+
+namespace torchcts {
+namespace {
+
+constexpr int kMaxWorkers = 256;
+
+absl::Status BadValue(std::string_view flag, std::string_view text, std::string_view allowed) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " is ", Quoted(text), ", and must be ", allowed));
+}
+
+absl::StatusOr<int> Whole(std::string_view flag, std::string_view text, int least, int most) {
+  int value = 0;
+  if (absl::SimpleAtoi(text, &value) && value >= least && value <= most) return value;
+  return BadValue(flag, text, absl::StrCat("a whole number from ", least, " to ", most));
+}
+
+// 0 for a flag that was not given.
+absl::StatusOr<double> Positive(std::string_view flag, const std::optional<std::string>& text) {
+  double value = 0;
+  if (!text || (absl::SimpleAtod(*text, &value) && std::isfinite(value) && value > 0)) return value;
+  return BadValue(flag, *text, "a number above 0");
+}
+
+absl::Status SetLevels(const RunOptions& options, v1::Selection& selection) {
+  const auto set = [&](v1::Selection::LevelMode mode, int least, int most) {
+    selection.set_level_mode(mode);
+    selection.set_min_level(least);
+    selection.set_max_level(most);
+  };
+  const bool given[] = {options.level.has_value(), options.level_exact.has_value(),
+                        options.level_range.has_value()};
+  if (std::ranges::count(given, true) > 1) {
+    return absl::InvalidArgumentError("give only one of --level, --level-exact and --level-range");
+  }
+  if (options.level) {
+    ASSIGN_OR_RETURN(const int level, Whole("--level", *options.level, 1, kMaxLevel));
+    set(v1::Selection::LEVEL_MODE_CUMULATIVE, 1, level);
+  } else if (options.level_exact) {
+    ASSIGN_OR_RETURN(const int level, Whole("--level-exact", *options.level_exact, 1, kMaxLevel));
+    set(v1::Selection::LEVEL_MODE_EXACT, level, level);
+  } else if (options.level_range) {
+    const std::vector<std::string> ends =
+        absl::StrSplit(*options.level_range, absl::ByAnyChar(":-"));
+    const int least = Whole("", ends.front(), 1, kMaxLevel).value_or(0);
+    const int most = Whole("", ends.back(), 1, kMaxLevel).value_or(0);
+    if (ends.size() != 2 || least == 0 || most < least) {
+      return BadValue("--level-range", *options.level_range,
+                      absl::StrCat("A:B or A-B, with 1 <= A <= B <= ", kMaxLevel));
+    }
+    set(v1::Selection::LEVEL_MODE_RANGE, least, most);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
+  v1::RunSpec spec;
+  if (options.collect_only) spec.set_mode(v1::RunSpec::MODE_COLLECT);
+  if (options.show_skips) spec.set_mode(v1::RunSpec::MODE_SHOW_SKIPS);
+  // As the flag's default, "auto" leaves the word to the manifest.
+  if (options.device != "auto") spec.set_device(ValidUtf8(options.device));
+  if (options.validation) spec.set_device("cpu");
+  spec.set_validation(options.validation);
+  spec.set_no_fallback(options.no_fallback);
+  spec.set_executor_per_case(options.executor_per_case);
+  spec.set_show_traceback(options.show_traceback || options.traceback_style == "long" ||
+                          options.traceback_style == "native");
+
+  v1::Selection& selection = *spec.mutable_selection();
+  for (const std::string& target : options.targets) selection.add_targets(ValidUtf8(target));
+  for (const std::string& target : options.deselect) selection.add_deselect(ValidUtf8(target));
+  for (const std::string& dtype : options.dtypes) selection.add_dtypes(ValidUtf8(dtype));
+  selection.set_keyword(ValidUtf8(options.keyword));
+  selection.set_suite(ValidUtf8(options.suite));
+  RETURN_IF_ERROR(SetLevels(options, selection));
+
+  ASSIGN_OR_RETURN(const int max_failures, Whole("--maxfail", options.max_failures.value_or("0"), 0,
+                                                 std::numeric_limits<int>::max()));
+  spec.set_max_failures(options.exit_first ? 1 : max_failures);
+  ASSIGN_OR_RETURN(const double timeout, Positive("--subprocess-timeout", options.trial_timeout));
+  spec.set_trial_timeout_seconds(timeout);
+  ASSIGN_OR_RETURN(const double size, Positive("--max-tensor-size", options.max_tensor_size));
+  spec.set_max_tensor_size_mb(size);
+  return spec;
+}
+
+absl::StatusOr<int> CountWorkers(const RunOptions& options, const Request& request) {
+  if (options.workers == "auto" || options.workers == "logical") {
+    return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxWorkers);
+  }
+  if (options.workers) {
+    const absl::StatusOr<int> count = Whole("-n", *options.workers, 0, kMaxWorkers);
+    // For pytest, 0 means "not in parallel".
+    if (count.ok()) return std::max(*count, 1);
+    return absl::InvalidArgumentError(absl::StrCat(count.status().message(), ", or auto"));
+  }
+  // A second worker would run on past the failure that was to stop the run.
+  if (request.service.worker.device != "cpu" || request.spec.max_failures() > 0 ||
+      request.spec.mode() != v1::RunSpec::MODE_UNSPECIFIED) {
+    return 1;
+  }
+  const auto is_one_case = [](std::string_view target) {
+    return std::ranges::count(target, '/') >= 3 && !target.ends_with('/');
+  };
+  const bool listed = !options.targets.empty() && std::ranges::all_of(options.targets, is_one_case);
+  return listed ? std::min(DefaultCpuWorkers(), static_cast<int>(options.targets.size()))
+                : DefaultCpuWorkers();
+}
+
+std::vector<std::string> RerunFlags(const RunOptions& options) {
+  std::vector<std::string> flags;
+  const std::pair<const char*, std::string> values[] = {
+      {"--python", options.python},
+      {"--manifest", options.manifest},
+      {"--backend-library", options.backend_library},
+      {"--server", options.server},
+      {"--subprocess-timeout", options.trial_timeout.value_or("")},
+      {"--max-tensor-size", options.max_tensor_size.value_or("")}};
+  for (const auto& [flag, value] : values) {
+    if (!value.empty()) flags.insert(flags.end(), {flag, value});
+  }
+  for (const std::string& dtype : options.dtypes) flags.insert(flags.end(), {"--dtype", dtype});
+  if (options.no_fallback) flags.emplace_back("--no-fallback");
+  if (options.validation) flags.emplace_back("--validation");
+  return flags;
+}
+
+bool MayPrompt(const RunOptions& options) {
+  for (const char* name : {"TORCHCTS_NON_INTERACTIVE", "BACKEND_VALIDATOR_NON_INTERACTIVE"}) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && std::string_view(value) == "1") return false;
+  }
+  return !options.non_interactive && isatty(STDIN_FILENO) != 0;
+}
+
+absl::StatusOr<Manifest> LoadManifest(const RunOptions& options, Console& console,
+                                      v1::RunSpec& spec) {
+  ASSIGN_OR_RETURN(const ManifestFile file,
+                   LoadManifestFile({.path = options.manifest, .python = options.python}));
+  absl::StatusOr<Manifest> manifest = ParseManifest(file.json);
+  if (!manifest.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(file.path.string(), " is not valid:\n  ",
+                     absl::StrReplaceAll(manifest.status().message(), {{"\n", "\n  "}})));
+  }
+  if (file.is_default) {
+    console.Print("No manifest here, so the minimal template is used. `torchcts init` writes one.");
+  }
+  for (const std::string& warning : file.warnings) {
+    console.Print("warning: " + warning, Color::kYellow);
+  }
+  spec.set_manifest_json(file.json);
+  return manifest;
+}
+
+// Empty if the user gives up.
+std::string AskForDevice(const std::vector<std::string>& choices) {
+  const std::string list = TerminalSafe(absl::StrJoin(choices, ", "));
+  for (std::string answer; std::cerr << "Which device is to be tested (" << list << ")? ",
+                           std::getline(std::cin, answer);) {
+    absl::StripAsciiWhitespace(&answer);
+    if (std::ranges::find(choices, answer) != choices.end()) return answer;
+  }
+  return "";
+}
+
+}  // namespace
+
+absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console) {
+  Request request = {.rerun_flags = RerunFlags(options), .may_prompt = MayPrompt(options)};
+  ASSIGN_OR_RETURN(request.spec, MakeSpec(options));
+  if (!options.server.empty() && !options.backend_library.empty()) {
+    return absl::InvalidArgumentError(
+        "--backend-library cannot be used with --server; give it to torchcts-worker instead");
+  }
+  ASSIGN_OR_RETURN(const Manifest manifest, LoadManifest(options, console, request.spec));
+  request.show_traceback = request.spec.show_traceback() || manifest.show_traceback;
+
+  const std::string& device = request.spec.device();
+  request.service.server = options.server;
+  request.service.worker = {
+      .device = device.empty() ? manifest.device_name : device,
+      .python = options.python,
+      // Asked for cpu, a backend's manifest can be tried where the backend is not installed.
+      .backend_import = device == "cpu" ? "" : manifest.backend_import,
+      .backend_library = options.validation ? "" : options.backend_library};
+  ASSIGN_OR_RETURN(request.service.workers, CountWorkers(options, request));
+  if (options.workers && !options.server.empty()) {
+    console.Print("warning: -n has no effect with --server, whose own workers run the cases",
+                  Color::kYellow);
+  }
+  return request;
+}
+
+v1::RunEnd CarryOutRequest(const Request& request, Console& console, RunObserver& observer) {
+  const Ending ending = CarryOut(request.spec, request.service, console, observer);
+  if (ending.device_choices.empty() || !request.may_prompt) return ending.end;
+  ServiceOptions service = request.service;
+  service.worker.device = AskForDevice(ending.device_choices);
+  if (service.worker.device.empty()) return ending.end;
+  return CarryOut(request.spec, service, console, observer).end;
+}
+
+}  // namespace torchcts

@@ -1,0 +1,79 @@
+// The flags of `run` and `show-skips`, and the request that they make.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/console.h"
+#include "cli/session.h"
+#include "torchcts/v1/run.pb.h"
+
+namespace CLI {
+class App;
+}  // namespace CLI
+
+namespace torchcts {
+
+// As typed. MakeRequest() checks them.
+struct RunOptions {
+  std::vector<std::string> targets;
+  std::vector<std::string> deselect;
+  std::vector<std::string> dtypes;
+  std::string keyword;
+  std::string suite;
+  std::optional<std::string> level;
+  std::optional<std::string> level_exact;
+  std::optional<std::string> level_range;
+
+  std::string device;
+  std::string manifest;
+  std::string python;
+  std::string backend_library;
+  std::string server;
+  std::optional<std::string> workers;
+  bool validation = false;
+  bool non_interactive = false;
+
+  bool exit_first = false;
+  std::optional<std::string> max_failures;
+  std::optional<std::string> trial_timeout;
+  std::optional<std::string> max_tensor_size;
+  bool executor_per_case = false;
+  bool no_fallback = false;
+
+  bool collect_only = false;
+  bool show_skips = false;
+  bool report_skips = false;
+  bool show_traceback = false;
+  std::string traceback_style = "auto";
+  int quiet = 0;
+  int verbose = 0;
+  std::string results_dir = "results";
+  std::string junit_path;
+};
+
+void AddRunFlags(CLI::App& command, RunOptions& options);
+
+// --server and --python, for every command that needs an executor.
+void AddServiceFlags(CLI::App& command, std::string& server, std::string& python);
+
+struct Request {
+  v1::RunSpec spec;
+  ServiceOptions service;
+  // See RunFacts.
+  std::vector<std::string> rerun_flags;
+  // By flag or by the manifest.
+  bool show_traceback = false;
+  bool may_prompt = false;
+};
+
+// Loads the manifest, and says on the console what is worth knowing of it. Any error is bad usage.
+absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console);
+
+// CarryOut(), but where "auto" finds several accelerators it asks which, and tries again.
+v1::RunEnd CarryOutRequest(const Request& request, Console& console, RunObserver& observer);
+
+}  // namespace torchcts

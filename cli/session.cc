@@ -1,0 +1,188 @@
+#include "cli/session.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/time/clock.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "cli/exit_code.h"
+#include "cli/inbox.h"
+#include "cli/interrupts.h"
+#include "cli/run_client.h"
+#include "proto/shared/status.h"
+#include "proto/shared/text.h"
+
+namespace torchcts {
+namespace {
+
+constexpr absl::Duration kTick = absl::Milliseconds(100);
+constexpr absl::Duration kPrivateStartLimit = absl::Seconds(60);
+// For a coordinator that a script has only just started.
+constexpr absl::Duration kServerStartLimit = absl::Seconds(3);
+// How long the results that were under way may take to arrive after a cancellation.
+constexpr absl::Duration kDrainLimit = absl::Seconds(10);
+// Above the number that one case may lose before the coordinator blames it.
+constexpr int kMaxReplacedWorkers = 32;
+
+Ending MakeEnding(v1::RunEnd::Outcome outcome, int exit_code, std::string_view message) {
+  Ending ending;
+  ending.end.set_outcome(outcome);
+  ending.end.set_exit_code(exit_code);
+  ending.end.set_message(ValidUtf8(message));
+  return ending;
+}
+
+Ending EndingFor(const absl::Status& status) {
+  if (absl::IsInvalidArgument(status)) {
+    return MakeEnding(v1::RunEnd::OUTCOME_INVALID_REQUEST, kExitRunUsage, status.message());
+  }
+  if (absl::IsFailedPrecondition(status)) {
+    return MakeEnding(v1::RunEnd::OUTCOME_INVALID_REQUEST, kExitFailed, status.message());
+  }
+  return MakeEnding(v1::RunEnd::OUTCOME_INTERNAL_ERROR, kExitInternal, status.message());
+}
+
+class Session {
+ public:
+  Session(const ServiceOptions& options, Console& console, RunObserver& observer)
+      : options_(options), console_(console), observer_(observer) {}
+
+  ~Session() {
+    inbox_->Close();
+    client_.reset();
+    console_.ClearStatus();
+  }
+
+  Ending Run(const v1::RunSpec& spec) {
+    const InterruptHandler interrupts([inbox = inbox_] { inbox->Put(Interrupted{}); });
+    if (const absl::Status status = Start(spec); !status.ok()) return EndingFor(status);
+    while (!ended_) {
+      if (std::optional<News> news = inbox_->Take(kTick)) {
+        std::visit([this](auto& item) { On(item); }, *news);
+      }
+      const absl::Time now = absl::Now();
+      ended_ = ended_ || now > drain_deadline_;
+      if (!ended_) Tick(now);
+    }
+    return *std::move(ending_);
+  }
+
+ private:
+  absl::Status Start(const v1::RunSpec& spec) {
+    if (!options_.server.empty()) {
+      ASSIGN_OR_RETURN(const Address address, ParseAddress(options_.server));
+      client_.emplace(address, kServerStartLimit, spec, *inbox_);
+      return absl::OkStatus();
+    }
+    absl::StatusOr<std::unique_ptr<PrivateService>> service = PrivateService::Start(inbox_);
+    absl::Status status = service.status();
+    if (status.ok()) service_ = *std::move(service);
+    for (; status.ok() && live_workers_ < options_.workers; ++live_workers_) {
+      status = service_->AddWorker(options_.worker);
+    }
+    if (!status.ok()) return absl::InternalError(status.message());
+    client_.emplace(service_->address(), kPrivateStartLimit, spec, *inbox_);
+    return absl::OkStatus();
+  }
+
+  void Tick(absl::Time now) {
+    observer_.OnTick(now);
+    if (!activity_.text().empty()) {
+      const double share = activity_.total() > 0 ? static_cast<double>(activity_.done()) /
+                                                       static_cast<double>(activity_.total())
+                                                 : -1;
+      return console_.ShowStatus(activity_.text(), share, now);
+    }
+    double share = -1;
+    const std::string progress = observer_.Progress(now, share);
+    if (!progress.empty()) console_.ShowStatus(progress, share, now);
+  }
+
+  // Ends the run for a reason of our own, once the results so far are in.
+  void Stop(Ending ending) {
+    if (ending_) return;
+    ending_ = std::move(ending);
+    ended_ = !client_->Cancel();
+    drain_deadline_ = absl::Now() + kDrainLimit;
+  }
+
+  void On(v1::WatchRunResponse& event) {
+    if (event.has_activity() && event.activity().notice()) {
+      return console_.Print(event.activity().text(), Color::kYellow);
+    }
+    activity_ = event.activity();
+    has_device_ = has_device_ || event.has_device();
+    for (const std::string& notice : event.plan_summary().notices()) {
+      console_.Print(absl::StrCat("warning: ", notice), Color::kYellow);
+    }
+    if (event.has_end()) {
+      // A run that ended by itself before our cancellation reached it keeps its own verdict.
+      const bool cancelled = event.end().outcome() == v1::RunEnd::OUTCOME_CANCELLED;
+      if (!ending_ || (!cancelled && !observer_failed_)) ending_ = {.end = event.end()};
+      ended_ = true;
+    } else if (!observer_failed_) {
+      const absl::Status status = observer_.OnEvent(event, absl::Now());
+      observer_failed_ = !status.ok();
+      if (observer_failed_) Stop(EndingFor(status));
+    }
+  }
+
+  void On(const RunLost& lost) {
+    if (!ending_) ending_ = EndingFor(lost.why);
+    ended_ = true;
+  }
+
+  void On(const WorkerGone& gone) {
+    if (ending_) return;
+    if (gone.killed && has_device_ && replaced_workers_++ < kMaxReplacedWorkers &&
+        service_->AddWorker(options_.worker).ok()) {
+      return console_.Print(absl::StrCat("Starting a new worker: ", gone.why.message()),
+                            Color::kYellow);
+    }
+    if (--live_workers_ > 0) {
+      // Said only if the run gets along without it: as a rule all fail alike.
+      if (has_device_) console_.Print("Lost a worker: " + gone.why.message(), Color::kYellow);
+      return;
+    }
+    Ending ending =
+        MakeEnding(v1::RunEnd::OUTCOME_DEVICE_UNUSABLE, kExitDeviceUnusable, gone.why.message());
+    ending.device_choices = {gone.why.device_choices().begin(), gone.why.device_choices().end()};
+    Stop(std::move(ending));
+  }
+
+  void On(const Interrupted&) {
+    console_.Print("Cancelling. Press Ctrl-C again to quit without the results so far.",
+                   Color::kYellow);
+    Stop(MakeEnding(v1::RunEnd::OUTCOME_CANCELLED, kExitInterrupted, "the run was interrupted"));
+  }
+
+  const ServiceOptions& options_;
+  Console& console_;
+  RunObserver& observer_;
+  const std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
+  std::unique_ptr<PrivateService> service_;
+  std::optional<RunClient> client_;
+
+  v1::WatchRunResponse::Activity activity_;
+  bool has_device_ = false;
+  bool observer_failed_ = false;
+  int live_workers_ = 0;
+  int replaced_workers_ = 0;
+  std::optional<Ending> ending_;
+  absl::Time drain_deadline_ = absl::InfiniteFuture();
+  bool ended_ = false;
+};
+
+}  // namespace
+
+Ending CarryOut(const v1::RunSpec& spec, const ServiceOptions& service, Console& console,
+                RunObserver& observer) {
+  return Session(service, console, observer).Run(spec);
+}
+
+int DefaultCpuWorkers() {
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
+}
+
+}  // namespace torchcts

@@ -1,0 +1,118 @@
+#include "cli/summary.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <map>
+
+#include "cli/exit_code.h"
+#include "proto/shared/text.h"
+#include "server/report/failure_text.h"
+
+namespace torchcts {
+namespace {
+
+constexpr size_t kListed = 10;
+
+template <typename Map>
+int64_t CountOf(const Map& counts, const typename Map::key_type& key) {
+  const auto found = counts.find(key);
+  return found == counts.end() ? 0 : found->second;
+}
+
+void PrintFailures(const Scorecard& card, Console& console) {
+  if (card.total.bad() == 0) return;
+  console.Print("Failures", Color::kBold);
+  for (const auto& [id, record] : card.listed_failures) {
+    console.Print(
+        absl::StrFormat("  %-5s %s - %s", record.status, id, FailureHeadline(*record.failure)));
+  }
+  const int64_t unlisted = card.total.bad() - std::ssize(card.listed_failures);
+  if (unlisted == 0) return;
+  console.Print(absl::StrCat("  and ", unlisted, " more. In all, by symptom and check:"));
+  for (const auto& [key, group] : card.failure_groups) {
+    console.Print(absl::StrFormat("  %s in %s: %s of %s", key.first, key.second,
+                                  Plural(group.cases, "case"),
+                                  Plural(std::ssize(group.operators), "operator")));
+  }
+}
+
+void PrintWarnings(const Scorecard& card, Console& console) {
+  if (card.quality_warnings.empty()) return;
+  console.Print(Plural(std::ssize(card.quality_warnings), "quality warning"), Color::kYellow);
+  size_t listed = 0;
+  for (const auto& [id, warning] : card.quality_warnings) {
+    if (listed++ == kListed) return console.Print("  The report has more.");
+    console.Print(absl::StrCat("  ", id, " - ", warning));
+  }
+}
+
+void PrintTrials(const Scorecard& card, Console& console) {
+  const auto& passes = card.passes_by_execution;
+  console.Print(absl::StrFormat("Compared %s. Passed cases: %d native, %d fallback, %d unknown.",
+                                Plural(card.trials, "trial"), CountOf(passes, "native"),
+                                CountOf(passes, "fallback"), CountOf(passes, "unknown")));
+  if (const int64_t bugs = CountOf(card.left_out, "framework_bug"); bugs > 0) {
+    console.Print(absl::StrCat("Left out as framework_bug: ", Plural(bugs, "trial"),
+                               " where PyTorch's own CPU kernel is at fault."),
+                  Color::kYellow);
+  }
+  std::vector<std::string> others;
+  for (const auto& [reason, count] : card.left_out) {
+    if (reason != "framework_bug") others.push_back(absl::StrCat(count, " ", reason));
+  }
+  if (!others.empty()) console.Print("Trials left out: " + absl::StrJoin(others, ", ") + ".");
+}
+
+}  // namespace
+
+std::string DescribePlan(const v1::PlanSummary& summary) {
+  std::map<v1::PlannedCase::Disposition, int64_t> cases;
+  for (const v1::PlanCount& count : summary.counts()) cases[count.disposition()] += count.cases();
+  return absl::StrFormat("%s to run; %d filtered, %d skip-marked, %d deselected",
+                         Plural(cases[v1::PlannedCase::DISPOSITION_RUN], "case"),
+                         cases[v1::PlannedCase::DISPOSITION_FILTERED],
+                         cases[v1::PlannedCase::DISPOSITION_SKIP_MARKED],
+                         cases[v1::PlannedCase::DISPOSITION_DESELECTED]);
+}
+
+std::string ProbeTable(std::span<const v1::Probe> probes) {
+  static constexpr char kRow[] = "  %-11s %-18s %-7s %s";
+  std::string table = absl::StrFormat(kRow, "kind", "probe", "status", "note");
+  for (const v1::Probe& probe : probes) {
+    const std::string_view note = std::string_view(probe.note()).substr(0, probe.note().find('\n'));
+    absl::StrAppend(
+        &table, "\n",
+        absl::StripTrailingAsciiWhitespace(absl::StrFormat(
+            kRow, probe.kind(), probe.name(), probe.ok() ? "ok" : "failed", TextHead(note, 100))));
+  }
+  return table;
+}
+
+void PrintFindings(const RunRecord& run, Console& console) {
+  PrintFailures(run.scorecard(), console);
+  PrintWarnings(run.scorecard(), console);
+  PrintTrials(run.scorecard(), console);
+}
+
+void PrintTotals(const RunRecord& run, absl::Duration elapsed, bool succeeded, Console& console) {
+  const Counts& total = run.scorecard().total;
+  const std::string unfinished =
+      run.unfinished() == 0 ? "" : absl::StrCat(", ", run.unfinished(), " unfinished");
+  console.Print(
+      absl::StrFormat("%d passed, %d failed, %s, %d skipped%s; %d filtered, %d skip-marked, "
+                      "%d deselected in %s",
+                      total.passed, total.failed, Plural(total.errors, "error"), total.skipped,
+                      unfinished, total.filtered, total.skip_marked, run.deselected(),
+                      ShortDuration(elapsed)),
+      succeeded ? Color::kGreen : Color::kRed);
+}
+
+int Conclude(const v1::RunEnd& end) {
+  if (end.exit_code() != kExitOk && !end.message().empty()) Complain(end.message(), kExitFailed);
+  return end.exit_code();
+}
+
+}  // namespace torchcts

@@ -1,0 +1,39 @@
+// The finished runs in a results directory.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <absl/time/time.h>
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "server/report/draft_file.h"
+#include "server/report/scorecard.h"
+
+namespace torchcts {
+
+// The run that regressions are measured from.
+struct Baseline {
+  // Its file's name. Empty if there is none.
+  std::string name;
+  Outcomes outcomes;
+  // Why a newer file was passed over. Empty if none was damaged.
+  std::string problem;
+};
+
+// The newest run that has outcomes, of those whose file name sorts before `before` (empty: all).
+Baseline LoadBaseline(const std::filesystem::path& history_folder, std::string_view before = "");
+
+// Names the draft for `time`, or for the first later second that is free.
+absl::StatusOr<std::filesystem::path> AddToHistory(DraftFile& draft,
+                                                   const std::filesystem::path& history_folder,
+                                                   absl::Time time);
+
+// The K_latest.json that was written last. NotFound says where it looked.
+absl::StatusOr<std::filesystem::path> NewestLatestFile(const std::filesystem::path& results_dir);
+
+// A hardware key as the start of a file's name: it may come from a server or from a file.
+std::string FilePrefix(std::string_view hardware_key);
+
+}  // namespace torchcts

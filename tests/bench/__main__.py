@@ -1,0 +1,38 @@
+"""`./dev bench [NAME [ARGUMENTS...]]...`: the named benchmarks, or all of them."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+
+# Each is a module of this folder, whose main(arguments) returns 0 if it met its target.
+BENCHMARKS = {
+    "opinfo": "the float32 opinfo run, against TorchCTS 0.4.1",
+    "mutation": "the share of sim's seeded faults that a run catches",
+}
+
+
+def main(words: list[str]) -> int:
+    if words and words[0] not in BENCHMARKS:
+        print("usage: ./dev bench [NAME [ARGUMENTS...]]...", file=sys.stderr)
+        for name, purpose in BENCHMARKS.items():
+            print(f"  {name:10} {purpose}", file=sys.stderr)
+        return 0 if words[0] in ("-h", "--help") else 2
+    chosen: list[tuple[str, list[str]]] = []
+    for word in words or BENCHMARKS:
+        if word in BENCHMARKS and (not chosen or chosen[-1][0] != word):
+            chosen.append((word, []))
+        else:
+            chosen[-1][1].append(word)
+    missed = []
+    for name, arguments in chosen:
+        print(f"== {name}: {BENCHMARKS[name]}", flush=True)
+        if importlib.import_module(f"tests.bench.{name}").main(arguments) != 0:
+            missed.append(name)
+    if missed:
+        print(f"missed their targets: {', '.join(missed)}")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
