@@ -59,10 +59,6 @@ std::string RunRecord::RerunCommand(const v1::CaseInfo& info, std::string_view t
   const bool detected = asked.empty() || asked == "auto";
   std::vector<std::string> words = {"torchcts", "run", "--device",
                                     detected ? facts_.device.device_name() : asked};
-  // The manifest's own level may lie below the case's.
-  if (facts_.spec.selection().level_mode() != v1::Selection::LEVEL_MODE_UNSPECIFIED) {
-    words.insert(words.end(), {"--level", absl::StrCat(info.level())});
-  }
   words.insert(words.end(), facts_.rerun_flags.begin(), facts_.rerun_flags.end());
   words.push_back(absl::StrCat(info.id(), trial.empty() ? "" : "#", trial));
   return ValidUtf8(ShellCommand(words));

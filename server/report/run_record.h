@@ -21,7 +21,7 @@ namespace torchcts {
 struct RunFacts {
   v1::RunSpec spec;
   absl::Time started;
-  // The flags, beside --device and --level, without which a case would not run the same again.
+  // The flags, beside --device, without which a case would not run the same again.
   std::vector<std::string> rerun_flags;
   bool report_skips = false;
 
