@@ -1,5 +1,6 @@
 #include "cli/manifest_file/manifest_file.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
 #include "cli/manifest_file/python_manifest.h"
@@ -24,8 +25,9 @@ absl::StatusOr<std::string> ReadAsJson(const fs::path& path, const fs::path& pyt
     return absl::InvalidArgumentError(absl::StrCat(
         path.string(), ": it has NUL bytes, as a binary or UTF-16 file does; save it as UTF-8"));
   }
-  if (path.extension() == ".toml") return ConvertTomlManifest(text, path.string());
-  if (path.extension() != ".json") {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  if (extension == ".toml") return ConvertTomlManifest(text, path.string());
+  if (extension != ".json") {
     return EvaluatePythonManifest(path, python.empty() ? BuiltInPython() : python);
   }
   // The text travels in a proto string, which must be UTF-8.

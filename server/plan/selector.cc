@@ -165,7 +165,7 @@ std::string NearestId(const Target& target, std::span<const v1::CaseInfo* const>
     absl::StrAppend(&prefix, nearest, "/");
   }
   if (prefix.size() == target.suite.size() + 1) return {};
-  const std::string id = absl::StrCat(prefix, target.dtype);
+  std::string id = absl::StrCat(prefix, target.dtype);
   if (std::ranges::any_of(cases, [&](const v1::CaseInfo* info) { return info->id() == id; })) {
     return id;
   }

@@ -184,7 +184,7 @@ tolerance_overrides."fft:half" = [1e-3, 0]
 TEST_F(ManifestFileTest, ReadsFilesAsWindowsSavesThem) {
   const std::pair<const char*, const char*> files[] = {
       {"manifest.py", "manifest = {\n'n': 1\n}\n"},
-      {"manifest.json", "{\n\"n\": 1\n}\n"},
+      {"MANIFEST.JSON", "{\n\"n\": 1\n}\n"},
       {"pyproject.toml", "[tool.torchcts]\nn = 1\n"},
   };
   for (const auto& [name, text] : files) {
