@@ -117,7 +117,7 @@ def _catalog(dtype: str) -> dict[str, list[Case]]:
     listed = subprocess.check_output(executor_command("--list", dtype), env=environment())
     by_family = collections.defaultdict(list)
     for info in map(json.loads, listed.splitlines()):
-        if not info.get("not_run_reason"):
+        if not info.get("notRunReason"):
             case = Case(info["id"], info.get("cost", 0), frozenset(info.get("overloads", [])))
             for name in set(map(family, case.overloads)):
                 by_family[name].append(case)
@@ -185,8 +185,9 @@ def read_verdict(child: subprocess.Popen[str], fault: str, cases: list[str]) -> 
             printed.append(line)
     if not waiting:
         return Verdict(fate)
-    if child.wait() >= 0:
-        raise RuntimeError(f"the executor stopped early under '{fault}':\n{''.join(printed)}")
+    # A fault in allocation or copying can stop the executor itself; with no fault, nothing should.
+    if child.wait() >= 0 and not fault:
+        raise RuntimeError(f"the executor stopped early:\n{''.join(printed)}")
     return Verdict(Fate.CAUGHT, next(iter(waiting)))
 
 

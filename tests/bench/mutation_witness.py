@@ -197,6 +197,7 @@ def in_child(work: Callable[[], str]) -> str:
     if (child := os.fork()) == 0:
         try:
             signal.alarm(60)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # C++ warnings.
             os.write(write_end, work().encode())
         finally:
             os._exit(0)

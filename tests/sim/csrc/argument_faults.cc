@@ -158,7 +158,7 @@ bool Ranks(const Operator& op) { return op.Is("sort topk") && ReadsValues(op); }
 Outcome RepeatedTieIndex(const Call& call) {
   return Recompute(call, [&]() -> Tensors {
     const int64_t dim = call.Get("dim").toInt();
-    const Tensors right = DryRun(call);
+    Tensors right = DryRun(call);
     const Tensor &values = right[0], &indices = right[1];
     if (values.dim() == 0 || values.size(dim) < 2) return {};
     const Tensor tied = values.slice(dim, 1).eq(values.slice(dim, 0, -1));

@@ -109,11 +109,11 @@ int64_t Call::Number(int64_t usual) const {
   return fault().parameter.empty() ? usual : std::stoll(fault().parameter);
 }
 
-c10::IValue Call::FirstSeen(const std::string& slot, c10::IValue value) const {
+c10::IValue Call::FirstSeen(const std::string& slot, const c10::IValue& value) const {
   std::string key = slot;
   for (const Tensor& input : Inputs()) key += c10::str(input.sizes(), input.scalar_type());
   const std::lock_guard lock(fault().mutex);
-  return fault().memory.try_emplace(key, std::move(value)).first->second;
+  return fault().memory.try_emplace(key, value).first->second;
 }
 
 const c10::IValue& Call::Get(std::string_view names) const {

@@ -42,7 +42,7 @@ class Call {
   int64_t Number(int64_t usual) const;
   // The value that the fault was first given for `slot`, in a call with inputs of these shapes and
   // dtypes.
-  c10::IValue FirstSeen(const std::string& slot, c10::IValue value) const;
+  c10::IValue FirstSeen(const std::string& slot, const c10::IValue& value) const;
 
   // The first argument with one of these names, or None.
   const c10::IValue& Get(std::string_view names) const;

@@ -56,7 +56,7 @@ void MapTensors(c10::IValue& value, c10::function_ref<at::Tensor(const at::Tenso
       MapTensors(member, map);
       mapped.push_back(std::move(member));
     }
-    value = std::move(mapped);
+    value = mapped;
   }
 }
 

@@ -82,6 +82,7 @@ Outcome UnwrittenOutput(const Call& call) {
 // Relies on memory that is zero already.
 Outcome UnwrittenZeros(const Call& call) {
   return RunAndRevert(call, [](const Tensor& output, const Tensor& before) {
+    if (c10::isBarebonesUnsignedType(output.scalar_type())) return;  // CPU's `where` lacks them.
     output.copy_(before.where(output.eq(0), output));
   });
 }

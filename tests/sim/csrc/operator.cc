@@ -8,6 +8,10 @@
 namespace sim {
 namespace {
 
+// Composites that are not split up. copy_ would hand _copy_from a temporary in place of a lazily
+// conjugated target, and addr_ relies on two arguments having one address, which boxing loses.
+constexpr std::string_view kRunWhole = "copy_.default addr_.default";
+
 bool MatchesPattern(std::string_view word, std::string_view pattern) {
   const bool open_start = pattern.starts_with('*');
   const bool open_end = pattern.ends_with('*');
@@ -68,8 +72,7 @@ Operator::Operator(const c10::OperatorHandle& op) : handle(op) {
   random = op.hasTag(at::Tag::nondeterministic_seeded) && !Is("*attention* *sdp* *rnn* *lstm*");
   host_kernel = FindHostKernel(name);
   device_kernel = FindDeviceKernel(name);
-  // The composite copy_ would hand _copy_from a temporary in place of a lazily conjugated target.
-  has_sim_kernel = host_kernel || device_kernel || name == "copy_.default" ||
+  has_sim_kernel = host_kernel || device_kernel || Among(name, kRunWhole) ||
                    op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 

@@ -27,7 +27,7 @@ constexpr std::string_view kNotDrawn =
     "_foobar *sym_* _assert_* _functional_* _make_dep_token _print from_file _fw_primal* "
     "_make_dual* _has_same_storage_numel _new_zeros_with_same_feature_meta lift* detach* "
     "is_pinned _pin_memory is_same_size _lazy_clone _linalg_check_errors _fused_sdp_choice "
-    "record_stream _copy_from*";
+    "record_stream _copy_from* sspaddmm";
 
 bool CanBeDrawn(const Operator& op) {
   return !op.Is(kNotDrawn) && !op.Has("names") &&
