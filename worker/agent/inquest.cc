@@ -79,8 +79,9 @@ absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, 
     alone.add_only_trials(trial);
   }
 
-  // A backend can corrupt the heap, so a death on CPU's side is not yet CPU's.
-  if (demise.stage == TrialStage::kReference && !trial.empty()) {
+  // A backend can corrupt the heap, so a death on CPU's side is not yet CPU's. One on the device's
+  // side may be: CPU's kernel can die of a layout that the reference was not given.
+  if (!trial.empty()) {
     RunCase reference = alone;
     reference.set_reference_only(true);
     ASSIGN_OR_RETURN(const Answer again, Replay(pool, {}, reference, limit));

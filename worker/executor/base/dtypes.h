@@ -1,0 +1,34 @@
+#pragma once
+
+#include <c10/core/ScalarType.h>
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace torchcts {
+
+using Dtype = c10::ScalarType;
+
+// The dtypes that have cases.
+const std::vector<Dtype>& TestedDtypes();
+
+// "float32"
+std::string_view DtypeName(Dtype dtype);
+std::optional<Dtype> FindDtype(std::string_view name);
+
+// Floating or complex.
+inline bool IsInexact(Dtype dtype) {
+  return c10::isFloatingType(dtype) || c10::isComplexType(dtype);
+}
+
+// The numbers of a dtype, or of a complex one's parts.
+struct Limits {
+  double lowest;
+  double highest;
+  double epsilon;  // The gap above 1. For integers 0, as is the next.
+  double smallest_normal;
+};
+Limits LimitsOf(Dtype dtype);
+
+}  // namespace torchcts

@@ -1,0 +1,45 @@
+// The executor's side of RunSettings in case.proto, which explains each field.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "worker/executor/base/dtypes.h"
+
+namespace torchcts {
+
+struct ToleranceOverride {
+  struct Tier {
+    std::optional<double> rtol;
+    std::optional<double> atol;
+  };
+  std::string category;
+  std::string dtype;
+  Tier golden;
+  Tier usable;
+};
+
+struct Settings {
+  uint64_t seed = 67;
+  int max_samples = 0;
+  int max_samples_ieee754 = 0;
+  std::vector<ToleranceOverride> tolerance_overrides;
+  std::vector<Dtype> claimed_dtypes = TestedDtypes();
+  // Unset: every one, as when the executor runs alone.
+  std::optional<std::vector<std::string>> capabilities;
+  double max_tensor_size_mb = 0;
+  bool no_fallback = false;
+  bool restart_after_oom = false;
+  bool show_traceback = false;
+
+  bool Claims(Dtype dtype) const { return std::ranges::count(claimed_dtypes, dtype) > 0; }
+  bool Claims(std::string_view capability) const {
+    return !capabilities || std::ranges::count(*capabilities, capability) > 0;
+  }
+};
+
+}  // namespace torchcts

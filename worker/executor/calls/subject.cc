@@ -1,0 +1,179 @@
+#include "worker/executor/calls/subject.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "worker/executor/base/text.h"
+#include "worker/executor/calls/decode.h"
+#include "worker/executor/calls/twins.h"
+
+namespace torchcts {
+namespace {
+
+constexpr std::string_view kDefault = ".default";
+// A twin draws on further relatives until it has this many calls.
+constexpr size_t kEnoughCalls = 16;
+
+std::string ShortName(const Operator& op) { return op.name.substr(kNamespace.size()); }
+
+// ".default" keeps an overload's name apart from an OpInfo's.
+std::string SubjectName(const Operator& op) {
+  return Cat(ShortName(op), op.handle.schema().overload_name().empty() ? kDefault : "");
+}
+
+const Operator* OperatorOf(std::string name) {
+  if (name.ends_with(kDefault)) name.resize(name.size() - kDefault.size());
+  return FindOperator(Cat(kNamespace, name));
+}
+
+std::string FormOf(const Operator& op, const Group* recorded) {
+  if (op.foreach) return "foreach";
+  if (op.has_out) return "out";
+  if (op.in_place) return "inplace";
+  if (op.base != op.family) return "copy";
+  return recorded != nullptr && recorded->source == "alias" ? "alias" : "functional";
+}
+
+bool HasDtype(const Json& entry, Dtype dtype) {
+  if (!entry.contains("dtypes")) return true;
+  const std::vector<std::string> classes = Split(entry["dtypes"].get<std::string>(), ' ');
+  const auto has = [&](const char* name) { return std::ranges::count(classes, name) > 0; };
+  if (dtype == Dtype::Bool) return has("bool");
+  if (c10::isComplexType(dtype)) return has("complex");
+  return has(c10::isFloatingType(dtype) ? "float" : "integer");
+}
+
+// Those of one family, if it is given.
+std::vector<Sample> AuthoredSamples(const Json& calls, Dtype dtype, std::string_view family = {}) {
+  std::vector<Sample> samples;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    const Operator* op = FindOperator(calls[i].at("op"));
+    if (op == nullptr || !HasDtype(calls[i], dtype) || (!family.empty() && op->family != family)) {
+      continue;
+    }
+    if (std::optional<Call> call = DecodeCall(calls[i], dtype)) {
+      samples.push_back({Cat('s', i), std::move(*call)});
+    }
+  }
+  return samples;
+}
+
+// How many of `twin`'s parameters `source` has in the same form. The best sources go first.
+int Likeness(const Operator& source, const Operator& twin) {
+  return static_cast<int>(std::ranges::count_if(twin.params, [&](const Param& param) {
+    const int place = source.Find(param.name);
+    return place >= 0 && source.params[place].kind == param.kind;
+  }));
+}
+
+void AddTwins(const std::vector<Sample>& sources, const Operator& op, Subject& subject) {
+  for (const Sample& source : sources) {
+    if (std::optional<Call> twin = MakeTwin(source.call, op)) {
+      subject.samples.push_back({Cat('s', subject.samples.size()), std::move(*twin)});
+    }
+  }
+}
+
+void AddFamilyNames(const Operator& member, std::set<std::string>& names) {
+  for (const Operator* op : Family(member.family)) {
+    if (!op->rules.Has(Rule::kCpuOnly)) names.insert(SubjectName(*op));
+  }
+}
+
+}  // namespace
+
+std::filesystem::path Library::CorpusPath(Dtype dtype) const {
+  return corpus_dir_ / Cat(DtypeName(dtype), ".calls");
+}
+
+const Corpus& Library::CorpusOf(Dtype dtype) {
+  if (corpus_ == nullptr || corpus_dtype_ != dtype) {
+    corpus_.reset();
+    corpus_ = std::make_unique<Corpus>(CorpusPath(dtype), dtype);
+    corpus_dtype_ = dtype;
+  }
+  return *corpus_;
+}
+
+std::vector<std::string> Library::Names(Subject::Kind kind, Dtype dtype) {
+  std::set<std::string> names;
+  if (kind == Subject::kPrimitive) {
+    for (const auto& entry : Table("primitives").items()) names.insert(entry.key());
+  } else if (kind == Subject::kRandom) {
+    for (const Sample& sample : AuthoredSamples(Table("random"), dtype)) {
+      AddFamilyNames(*sample.call.op, names);
+    }
+  } else if (kind == Subject::kOverload) {
+    for (const Group& group : CorpusOf(dtype).groups()) {
+      const Operator* op = group.kind == "overload" ? FindOperator(group.op) : nullptr;
+      if (op != nullptr) AddFamilyNames(*op, names);
+    }
+    for (const Sample& sample : AuthoredSamples(Table("overloads"), dtype)) {
+      AddFamilyNames(*sample.call.op, names);
+    }
+  } else {
+    for (const Group& group : CorpusOf(dtype).groups()) {
+      if (group.kind == (kind == Subject::kOpInfo ? "opinfo" : "errors")) names.insert(group.name);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+std::optional<Subject> Library::Load(Subject::Kind kind, const std::string& name, Dtype dtype) {
+  Subject subject{kind, dtype, name, name};
+  if (kind == Subject::kOpInfo || kind == Subject::kErrorInputs) {
+    return LoadRecorded(std::move(subject));
+  }
+  if (kind == Subject::kPrimitive) {
+    subject.samples = AuthoredSamples(Table("primitives").value(name, Json::array()), dtype);
+  } else if (const Operator* op = OperatorOf(name)) {
+    subject.op = op->name;
+    if (kind == Subject::kOverload) {
+      LoadOverload(*op, subject);
+    } else {
+      AddTwins(AuthoredSamples(Table("random"), dtype, op->family), *op, subject);
+    }
+  }
+  if (subject.samples.empty()) return std::nullopt;
+  for (size_t i = 0; i < subject.samples.size(); ++i) subject.variable.push_back(i);
+  return subject;
+}
+
+std::optional<Subject> Library::LoadRecorded(Subject subject) {
+  const Corpus& corpus = CorpusOf(subject.dtype);
+  subject.group = corpus.Find(subject.kind == Subject::kOpInfo ? "opinfo" : "errors", subject.name);
+  if (subject.group == nullptr) return std::nullopt;
+  subject.op = subject.group->op;
+  subject.samples = corpus.Samples(*subject.group);
+  for (size_t i = 0; i < subject.samples.size(); ++i) {
+    const Sample& sample = subject.samples[i];
+    if (sample.name.find('.') != std::string::npos) {
+      const Group* owner = corpus.Find("overload", ShortName(*sample.call.op));
+      if (owner == nullptr || owner->source == "opinfo") continue;
+    }
+    subject.variable.push_back(i);
+  }
+  return subject;
+}
+
+void Library::LoadOverload(const Operator& op, Subject& subject) {
+  const Corpus& corpus = CorpusOf(subject.dtype);
+  const Group* own = corpus.Find("overload", ShortName(op));
+  if (own != nullptr && own->source == "opinfo") return;
+  subject.form = FormOf(op, own);
+  AddTwins(AuthoredSamples(Table("overloads"), subject.dtype, op.family), op, subject);
+
+  std::vector<const Operator*> sources = Family(op.family);
+  std::ranges::stable_sort(sources, std::greater(), [&](const Operator* source) {
+    return std::pair(source == &op, Likeness(*source, op));
+  });
+  for (const Operator* source : sources) {
+    const Group* group = corpus.Find("overload", ShortName(*source));
+    if (group != nullptr && subject.samples.size() < kEnoughCalls) {
+      AddTwins(corpus.Samples(*group), op, subject);
+    }
+  }
+}
+
+}  // namespace torchcts

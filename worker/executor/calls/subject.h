@@ -1,0 +1,64 @@
+// What a case is about: the calls of one OpInfo, one overload or one authored entry, in one dtype.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/executor/calls/corpus.h"
+
+namespace torchcts {
+
+struct Subject {
+  enum Kind {
+    kOpInfo,       // An OpInfo's samples.
+    kErrorInputs,  // Those of its calls that must raise.
+    kOverload,     // An overload that no OpInfo calls by itself: harvested, or a derived twin.
+    kPrimitive,    // contracts/primitives.jsonc.
+    kRandom,       // contracts/random.jsonc, and the twins of those calls.
+  };
+
+  Kind kind = kOpInfo;
+  Dtype dtype = Dtype::Float;
+  // The operator part of an id: "div.floor_rounding", "add.out", "sin_.default".
+  std::string name;
+  // CaseInfo.op.
+  std::string op;
+  // For kOverload: out, inplace, copy, foreach, alias or functional.
+  std::string form;
+  // Set for kOpInfo and kErrorInputs.
+  const Group* group = nullptr;
+  std::vector<Sample> samples;
+  // The samples that are worth varying: not the steps of a Python function that are another
+  // OpInfo's own operator.
+  std::vector<size_t> variable;
+};
+
+// Finds subjects in the corpus folder and the authored tables. Throws if a corpus is unusable.
+class Library {
+ public:
+  explicit Library(std::filesystem::path corpus_dir) : corpus_dir_(std::move(corpus_dir)) {}
+
+  std::filesystem::path CorpusPath(Dtype dtype) const;
+  // Only the last dtype's corpus stays mapped; subjects of an earlier one must not be used.
+  const Corpus& CorpusOf(Dtype dtype);
+  // Forgets the mapped corpus, whose file may have been recorded again.
+  void Close() { corpus_.reset(); }
+
+  std::vector<std::string> Names(Subject::Kind kind, Dtype dtype);
+  // Nullopt if there is no such subject, as for a twin that no call carries over to.
+  std::optional<Subject> Load(Subject::Kind kind, const std::string& name, Dtype dtype);
+
+ private:
+  std::optional<Subject> LoadRecorded(Subject subject);
+  void LoadOverload(const Operator& op, Subject& subject);
+
+  std::filesystem::path corpus_dir_;
+  Dtype corpus_dtype_ = Dtype::Undefined;
+  std::unique_ptr<Corpus> corpus_;
+};
+
+}  // namespace torchcts

@@ -1,0 +1,137 @@
+#include "worker/executor/cases/catalog.h"
+
+#include <algorithm>
+#include <set>
+
+#include "worker/executor/base/text.h"
+#include "worker/executor/cases/checks.h"
+#include "worker/executor/device/execute.h"
+#include "worker/executor/vary/design.h"
+
+namespace torchcts {
+namespace {
+
+// In small trials, for one variation on one subject.
+constexpr int kVariationCost = 30;
+constexpr int kShapeVariationCost = 600;
+
+bool Fits(const Variation& variation, const Call& call, Dtype dtype) {
+  if (variation.fits != nullptr) return variation.fits(call, dtype);
+  static const Settings kEverything;
+  static const Axes kUnknown;
+  Changes changes;
+  variation.list(call, {kEverything, dtype, kUnknown}, changes);
+  return !changes.empty();
+}
+
+std::string ContractKey(const Subject& subject, const Check& check) {
+  switch (subject.kind) {
+    case Subject::kOpInfo:
+      return subject.name + (check.expect == Trial::kGradients ? ":backward" : "");
+    case Subject::kErrorInputs:
+      return subject.name + ":errors";
+    case Subject::kPrimitive:
+      return subject.name + ":primitive";
+    case Subject::kRandom:
+      return subject.op + ":rng";
+    case Subject::kOverload:
+      break;
+  }
+  return subject.op;
+}
+
+void ExplainNoCalls(const Subject& subject, CaseInfo& info) {
+  if (!subject.group->supported) {
+    info.not_run_reason = "cpu_contract_unsupported";
+    info.not_run_detail = Cat("PyTorch's CPU does not offer ", subject.name, " in ", info.dtype);
+  } else if (subject.group->unrecordable > 0) {
+    info.not_run_reason = "coverage_strategy_pending";
+    info.not_run_detail = "its samples have sparse tensors, which cannot be replayed yet";
+  } else {
+    info.not_run_reason = "coverage_excluded";
+    info.not_run_detail = "its samples call no operator, so they reach no backend";
+  }
+}
+
+class SubjectCases {
+ public:
+  explicit SubjectCases(const Subject& subject)
+      : subject_(subject), pool_(ChooseSamples(subject.samples, subject.variable, 0, false)) {
+    std::set<std::string> overloads;
+    for (const Sample& sample : subject.samples) overloads.insert(sample.call.op->name);
+    if (subject.kind == Subject::kOpInfo)
+      overloads.insert(subject.group->beneath.begin(), subject.group->beneath.end());
+    overloads_.assign(overloads.begin(), overloads.end());
+  }
+
+  void Add(const Check& check, std::vector<CaseInfo>& cases) const {
+    const bool backward = check.expect == Trial::kGradients;
+    if (backward && (!subject_.group->differentiable ||
+                     std::ranges::all_of(subject_.samples, [](const Sample& sample) {
+                       return DifferentiableOperands({sample.call}).empty();
+                     }))) {
+      return;
+    }
+    int cost = check.plain ? std::max(static_cast<int>(subject_.samples.size()), 1) : 0;
+    for (const Variation* variation : check.variations) {
+      const bool fits = std::ranges::any_of(pool_, [&](size_t place) {
+        const Call& call = subject_.samples[place].call;
+        return Suits(*variation, call, check.expect) && Fits(*variation, call, subject_.dtype);
+      });
+      if (fits)
+        cost +=
+            variation->needs_axes ? kShapeVariationCost / (check.light ? 4 : 1) : kVariationCost;
+    }
+    if (cost == 0) return;
+
+    const std::string dtype(DtypeName(subject_.dtype));
+    const std::string name = check.NameFor(subject_);
+    CaseInfo info{Cat(check.suite, '/', subject_.name, '/', name, '/', dtype),
+                  check.suite,
+                  subject_.op,
+                  name,
+                  dtype,
+                  check.level,
+                  {check.capabilities.begin(), check.capabilities.end()},
+                  overloads_,
+                  cost * (check.large_elements > 0 || check.expect > Trial::kError ? 30
+                          : backward                                               ? 3
+                                                                                   : 1),
+                  ContractKey(subject_, check)};
+    info.defines_contract = check.plain && check.expect <= Trial::kSeeding;
+    info.group = Cat(subject_.name, '/', dtype);
+    info.large_tensor_mb = static_cast<int>(
+        check.large_elements * static_cast<double>(c10::elementSize(subject_.dtype)) / 0x1p20);
+    if (subject_.samples.empty()) {
+      ExplainNoCalls(subject_, info);
+    } else if (subject_.kind == Subject::kOverload && subject_.samples[0].call.op->foreach) {
+      info.capabilities.emplace_back("foreach");
+    }
+    cases.push_back(std::move(info));
+  }
+
+ private:
+  const Subject& subject_;
+  std::vector<size_t> pool_;
+  std::vector<std::string> overloads_;
+};
+
+}  // namespace
+
+std::vector<CaseInfo> ListCases(Library& library, Dtype dtype) {
+  std::vector<CaseInfo> cases;
+  for (const Subject::Kind kind : {Subject::kPrimitive, Subject::kOpInfo, Subject::kErrorInputs,
+                                   Subject::kOverload, Subject::kRandom}) {
+    for (const std::string& name : library.Names(kind, dtype)) {
+      const std::optional<Subject> subject = library.Load(kind, name, dtype);
+      if (!subject) continue;
+      const SubjectCases subject_cases(*subject);
+      for (const Check& check : Checks()) {
+        if (check.subjects == kind) subject_cases.Add(check, cases);
+      }
+    }
+  }
+  return cases;
+}
+
+}  // namespace torchcts

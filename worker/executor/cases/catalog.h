@@ -1,0 +1,33 @@
+// The cases that the executor offers for one dtype.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "worker/executor/calls/subject.h"
+
+namespace torchcts {
+
+// As in case.proto.
+struct CaseInfo {
+  std::string id;
+  std::string suite;
+  std::string op;
+  std::string check;
+  std::string dtype;
+  int level = 0;
+  std::vector<std::string> capabilities;
+  std::vector<std::string> overloads;
+  int cost = 1;
+  std::string contract_key;
+  bool defines_contract = false;
+  std::string not_run_reason;
+  std::string not_run_detail;
+  std::string group;
+  int large_tensor_mb = 0;
+};
+
+// Runs no operator under test, so it cannot crash in one. The cases of one subject are together.
+std::vector<CaseInfo> ListCases(Library& library, Dtype dtype);
+
+}  // namespace torchcts

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/executor/base/progress.h"
+#include "worker/executor/cases/result.h"
+#include "worker/executor/cases/trials.h"
+
+namespace torchcts {
+
+// As ExecutorRequest.RunCase in executor.proto.
+struct CaseRequest {
+  std::string id;
+  std::vector<std::string> only_trials;
+  std::vector<std::string> skip_trials;
+  bool reference_only = false;
+};
+
+// Runs cases. It keeps the last subject, so cases of one subject are quickest side by side.
+class CaseRunner {
+ public:
+  CaseRunner(Library& library, const Device& device, Progress& progress)
+      : library_(library), device_(device), progress_(progress) {}
+
+  void Configure(Settings settings);
+  const Settings& settings() const { return settings_; }
+  // Never throws: what goes wrong in the harness is an ERROR of the case.
+  CaseResult Run(const CaseRequest& request);
+
+ private:
+  const Check& Open(const std::string& id);
+  std::vector<TrialPlan> Plan(const Check& check, const CaseRequest& request);
+  void RunTrials(const Check& check, const CaseRequest& request, CaseResult& result);
+  // The call and its verdict; nullopt if the trial does not fit.
+  std::optional<std::pair<Call, Verdict>> RunTrial(const Check& check, const CaseRequest& request,
+                                                   const TrialPlan& plan);
+  bool PassesPlain(const Check& check, const CaseRequest& request, size_t sample);
+
+  Library& library_;
+  const Device& device_;
+  Progress& progress_;
+  Settings settings_;
+  std::unique_ptr<TrialPlanner> planner_;
+  // By sample, and whether for gradients.
+  std::map<std::pair<size_t, bool>, bool> passes_plain_;
+};
+
+}  // namespace torchcts

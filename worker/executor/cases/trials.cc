@@ -1,0 +1,183 @@
+#include "worker/executor/cases/trials.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "worker/executor/base/text.h"
+#include "worker/executor/device/execute.h"
+#include "worker/executor/vary/design.h"
+
+namespace torchcts {
+namespace {
+
+// How many samples a variation draws on. Finding a sample's axes takes dozens of calls.
+constexpr size_t kPool = 24;
+constexpr size_t kPoolWithAxes = 10;
+constexpr size_t kLightPool = 4;
+// How many of a variation's trials run again in each crossed layout.
+constexpr size_t kCrossings = 2;
+
+}  // namespace
+
+int TrialPlanner::SampleCap(const Check& check) const {
+  const bool ieee754 = std::ranges::count(check.capabilities, std::string_view("ieee754")) > 0;
+  return ieee754 ? settings_.max_samples_ieee754 : settings_.max_samples;
+}
+
+const TrialPlanner::Prepared* TrialPlanner::Prepare(size_t sample, bool with_axes,
+                                                    const Announce& announce) {
+  const Sample& recorded = subject_.samples[sample];
+  const auto known = prepared_.find(sample);
+  if (known != prepared_.end() && (!with_axes || known->second.axes || !known->second.call))
+    return &known->second;
+  if (!announce(Cat(recorded.name, '/', kPrepareStep))) return nullptr;
+  Prepared& prepared = prepared_[sample];
+  Trial trial{recorded.call};
+  if (!prepared.call && SizeTargets(trial) && CpuAccepts(trial.call)) prepared.call = trial.call;
+  if (prepared.call && with_axes) prepared.axes = FindAxes(*prepared.call);
+  return &prepared;
+}
+
+Changes TrialPlanner::ChangesOf(const Check& check, const Variation& variation, size_t sample,
+                                const Announce& announce) {
+  const Call& recorded = subject_.samples[sample].call;
+  if (!Suits(variation, recorded, check.expect) ||
+      (variation.fits != nullptr && !variation.fits(recorded, subject_.dtype)))
+    return {};
+  const Prepared* prepared = Prepare(sample, variation.needs_axes, announce);
+  if (prepared == nullptr || !prepared->call) return {};
+  static const Axes kNone;
+  Changes changes;
+  variation.list(*prepared->call,
+                 {settings_, subject_.dtype, variation.needs_axes ? *prepared->axes : kNone},
+                 changes);
+  return changes;
+}
+
+void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
+                                 const Announce& announce, std::vector<TrialPlan>& plans) {
+  size_t size = !variation.needs_axes ? kPool : check.light ? kLightPool : kPoolWithAxes;
+  if (SampleCap(check) > 0) size = std::min<size_t>(size, SampleCap(check));
+  if (!pools_.contains(size))
+    pools_[size] = ChooseSamples(subject_.samples, subject_.variable, size, false);
+
+  std::vector<std::pair<size_t, Change>> candidates;
+  std::map<size_t, std::vector<uint64_t>> features;
+  for (const size_t sample : pools_[size]) {
+    features[sample] = FeaturesOf(subject_.samples[sample].call);
+    for (Change& change : ChangesOf(check, variation, sample, announce)) {
+      if (change.essential || !check.light) candidates.emplace_back(sample, std::move(change));
+    }
+  }
+  std::vector<size_t> order(candidates.size());
+  std::iota(order.begin(), order.end(), 0);
+  Rng rng(Hash(Cat(subject_.name, variation.name, DtypeName(subject_.dtype)), settings_.seed));
+  rng.Shuffle(order);
+
+  std::vector<std::vector<uint64_t>> items;
+  for (const size_t i : order) {
+    const auto& [sample, change] = candidates[i];
+    std::vector<uint64_t>& own = items.emplace_back(1, Hash(change.point, features[sample][0]));
+    // A light design lets each option meet the variation; a full one, each of its conditions.
+    const uint64_t condition = check.light ? 1 : Hash(change.condition);
+    for (size_t f = 0; f < features[sample].size() && !change.condition.empty(); ++f) {
+      own.push_back(Mix(features[sample][f] + condition));
+    }
+  }
+  std::vector<size_t> chosen;
+  for (const size_t i : Cover(items)) chosen.push_back(order[i]);
+
+  std::vector<TrialPlan> crossed;
+  std::map<std::string, size_t> crossings;
+  rng.Shuffle(chosen);
+  for (const size_t i : chosen) {
+    const auto& [sample, change] = candidates[i];
+    if (!variation.crossed || !change.essential) continue;
+    Changes layouts = CrossedLayouts(*prepared_[sample].call, settings_);
+    // The layout that has met this variation least.
+    const auto layout =
+        std::ranges::min_element(layouts, {}, [&](const Change& c) { return crossings[c.name]; });
+    if (layout == layouts.end() || crossings[layout->name]++ >= (check.light ? 1 : kCrossings))
+      continue;
+    crossed.push_back({Cat(subject_.samples[sample].name, '/', change.name, '/', layout->name),
+                       sample,
+                       &variation,
+                       {change, *layout}});
+  }
+  std::ranges::sort(chosen);
+  for (const size_t i : chosen) {
+    auto& [sample, change] = candidates[i];
+    plans.push_back({Cat(subject_.samples[sample].name, '/', change.name),
+                     sample,
+                     &variation,
+                     {std::move(change)}});
+  }
+  std::ranges::move(crossed, std::back_inserter(plans));
+}
+
+std::vector<TrialPlan> TrialPlanner::Plan(const Check& check, const Announce& announce) {
+  std::vector<TrialPlan> plans;
+  if (check.plain) {
+    std::vector<size_t> all(subject_.samples.size());
+    std::iota(all.begin(), all.end(), 0);
+    // Primitives and random calls are few, and each was written for its own reason.
+    const bool capped = subject_.kind != Subject::kPrimitive && subject_.kind != Subject::kRandom;
+    for (const size_t sample :
+         ChooseSamples(subject_.samples, all, capped ? SampleCap(check) : 0, true)) {
+      plans.push_back({subject_.samples[sample].name, sample});
+    }
+  }
+  for (const Variation* variation : check.variations)
+    PlanVariation(check, *variation, announce, plans);
+  std::ranges::stable_partition(
+      plans, [](const TrialPlan& plan) { return plan.name.find(":index_") == std::string::npos; });
+  return plans;
+}
+
+std::optional<TrialPlan> TrialPlanner::Find(const Check& check, const std::string& name,
+                                            const Announce& announce) {
+  const std::vector<std::string> parts = Split(name, '/');
+  const auto found =
+      std::ranges::find(subject_.samples, parts.empty() ? "" : parts[0], &Sample::name);
+  if (found == subject_.samples.end() || parts.size() > 3) return std::nullopt;
+  TrialPlan plan{name, static_cast<size_t>(found - subject_.samples.begin())};
+  if (parts.size() == 1) return plan;
+  for (const Variation* variation : check.variations) {
+    const Changes changes = ChangesOf(check, *variation, plan.sample, announce);
+    const auto change = std::ranges::find(changes, parts[1], &Change::name);
+    if (change == changes.end()) continue;
+    plan.variation = variation;
+    plan.changes = {*change};
+    if (parts.size() == 2) return plan;
+    for (const Change& layout : CrossedLayouts(*prepared_[plan.sample].call, settings_)) {
+      if (layout.name == parts[2]) plan.changes.push_back(layout);
+    }
+    if (plan.changes.size() == 2) return plan;
+  }
+  if (parts[1] != kPrepareStep) return std::nullopt;
+  plan.changes = {{kPrepareStep, "", [](Trial&, Rng&) { return false; }}};
+  return plan;
+}
+
+std::optional<Trial> TrialPlanner::Build(const Check& check, const std::string& case_id,
+                                         const TrialPlan& plan) {
+  Trial trial{subject_.samples[plan.sample].call, check.expect,
+              Hash(Cat(case_id, '#', plan.name), settings_.seed)};
+  if (plan.variation != nullptr) {
+    trial.call = *prepared_[plan.sample].call;
+  } else if (!SizeTargets(trial)) {
+    return std::nullopt;
+  }
+  Rng rng(Mix(trial.seed));
+  for (size_t i = 0; i < plan.changes.size(); ++i) {
+    if (!plan.changes[i].apply(trial, rng)) return std::nullopt;
+    if (i == 0 && !plan.variation->keeps_targets && !SizeTargets(trial)) return std::nullopt;
+  }
+  if (check.expect == Trial::kGradients) {
+    if (trial.differentiate.empty()) trial.differentiate = DifferentiableOperands(trial);
+    if (trial.differentiate.empty() || trial.call.op->in_place) return std::nullopt;
+  }
+  return trial;
+}
+
+}  // namespace torchcts

@@ -1,0 +1,28 @@
+// Gradients run live: the forward call with requires_grad, then autograd on the same side. A
+// recorded backward would hold CPU's own kernels, and skip the backend's.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "worker/executor/device/execute.h"
+
+namespace torchcts {
+
+// Something that a call gave back, still on its device.
+struct Result {
+  std::string name;
+  int returned = -1;
+  at::Tensor tensor;
+  bool is_number = false;
+  int operand = -1;
+};
+
+using Forward = std::function<std::vector<Result>(const std::vector<at::Tensor>&)>;
+
+// One result for each of trial.differentiate; none if no output can be differentiated.
+std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors, const Side& side,
+                              const Forward& forward);
+
+}  // namespace torchcts

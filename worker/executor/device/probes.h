@@ -1,0 +1,24 @@
+// Start-up checks of what a manifest claims. They tell a backend once what it lacks, and never
+// change a result.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/executor/base/settings.h"
+#include "worker/executor/device/device.h"
+#include "worker/executor/device/outcome.h"
+
+namespace torchcts {
+
+struct Probe {
+  std::string kind;
+  std::string name;
+  std::optional<Finding> problem;
+};
+
+std::vector<Probe> RunProbes(const Device& device, const std::vector<Dtype>& dtypes,
+                             const Settings& settings);
+
+}  // namespace torchcts

@@ -1,0 +1,203 @@
+#include "worker/executor/judge/judge.h"
+
+#include <algorithm>
+
+#include "worker/executor/base/tensors.h"
+#include "worker/executor/base/text.h"
+#include "worker/executor/device/execute.h"
+#include "worker/executor/judge/outcomes.h"
+#include "worker/executor/judge/randomness.h"
+#include "worker/executor/judge/undefined.h"
+
+namespace torchcts {
+namespace {
+
+Verdict LeaveOut(const char* reason, std::string detail) { return {reason, std::move(detail)}; }
+
+// Indices and masks come with every dtype, and so do a complex dtype's parts.
+bool IsClaimed(Dtype dtype, const Bench& bench) {
+  return dtype == bench.dtype || dtype == Dtype::Long || dtype == Dtype::Bool ||
+         dtype == c10::toRealValueType(bench.dtype) || bench.settings.Claims(dtype);
+}
+
+std::optional<Verdict> CheckClaims(const Call& call, const Outcome& reference, const Bench& bench) {
+  std::vector<const at::Tensor*> tensors;
+  for (const Operand& operand : call.operands) {
+    if (!operand.on_host) tensors.push_back(&operand.values);
+  }
+  for (const Output& output : reference.outputs) {
+    // A number is no tensor on the device; int32 holds LAPACK's pivots.
+    const bool exempt = !output.values.defined() || output.is_number ||
+                        (output.returned > 0 && output.values.scalar_type() == Dtype::Int);
+    if (!exempt) tensors.push_back(&output.values);
+  }
+  const double limit = bench.settings.max_tensor_size_mb * (1 << 20);
+  for (const at::Tensor* tensor : tensors) {
+    if (!IsClaimed(tensor->scalar_type(), bench)) {
+      return LeaveOut("dtype_not_listed",
+                     Cat("it needs ", DtypeName(tensor->scalar_type()), ", which is not claimed"));
+    }
+    if (limit > 0 && static_cast<double>(tensor->nbytes()) > limit) {
+      return LeaveOut("resource_limit",
+                     Cat("it needs a tensor of ", (tensor->nbytes() >> 20) + 1, " MB"));
+    }
+  }
+  return std::nullopt;
+}
+
+Outcome RunOnDevice(const Trial& trial, const Bench& bench, Side side) {
+  side.device = &bench.device;
+  side.keep_layouts = true;
+  side.with_traceback = bench.settings.show_traceback;
+  bench.progress.Enter(TrialStage::kDevice);
+  Outcome outcome = Execute(trial, side);
+  bench.progress.Enter(TrialStage::kReference);
+  return outcome;
+}
+
+bool IsCpuOnlyCheck(const Call& call, const Finding& error) {
+  // Words of the table have _ for a space.
+  std::string message = error.message;
+  std::ranges::replace(message, ' ', '_');
+  return error.symptom != "raised" || message.find("INTERNAL_ASSERT") != std::string::npos ||
+         std::ranges::any_of(
+             call.op->rules.Words(Rule::kCpuOnlyChecks),
+             [&](const std::string& words) { return message.find(words) != std::string::npos; });
+}
+
+Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& bench) {
+  if (!reference.error) return LeaveOut("cpu_not_applicable", "CPU accepts the call");
+  if (IsCpuOnlyCheck(trial.call, *reference.error)) {
+    return LeaveOut("cpu_not_applicable",
+                   Cat("only CPU has to refuse this: ", reference.error->message));
+  }
+  if (bench.reference_only) return LeaveOut("cpu_not_applicable", "the device was not asked");
+  const Outcome actual = RunOnDevice(trial, bench, {});
+  Verdict verdict{.execution = actual.execution, .device_raised = actual.error.has_value()};
+  if (!actual.error) {
+    verdict.finding = {"missing_error",
+                       Cat("it did not raise; CPU says: ", reference.error->message)};
+  } else if (actual.error->symptom != "raised") {
+    verdict.finding = actual.error;
+  }
+  return verdict;
+}
+
+// Whether CPU goes wrong in the same way when it is given the device's layouts.
+bool CpuSharesTheFault(const Trial& trial, const Outcome& reference, const Outcome& actual,
+                       const Bench& bench) {
+  if (trial.call.op->layout_dependent ||
+      (!trial.call.HasLayouts() && trial.upstream == Trial::kPlain))
+    return false;
+  const Outcome cpu = Execute(trial, {.keep_layouts = true});
+  if (Assess(trial, reference, cpu, bench.settings).findings.empty()) return false;
+  if (cpu.error || actual.error)
+    return cpu.error && actual.error && cpu.error->symptom == actual.error->symptom;
+  if (cpu.damage && actual.damage) return true;
+  if (Assess(trial, cpu, actual, bench.settings).findings.empty()) return true;
+  // A CPU kernel that reads what it should not is wrong in another way each time.
+  const Outcome again = Execute(trial, {.keep_layouts = true, .flavour = 1});
+  return again.error || !Assess(trial, cpu, again, bench.settings).findings.empty();
+}
+
+std::optional<Finding> JudgeRandomBehaviour(const Trial& trial, const Outcome& reference,
+                                            const Bench& bench) {
+  const Draw draw = [&](const std::optional<at::Generator>& generator) {
+    Outcome outcome = RunOnDevice(trial, bench, {.expected = &reference, .generator = generator});
+    const Assessment assessment = Assess(trial, reference, outcome, bench.settings);
+    if (!assessment.findings.empty()) throw Finding(assessment.findings.front());
+    bench.progress.Enter(TrialStage::kDevice);  // Generators are the backend's code too.
+    return outcome;
+  };
+  const auto judge = trial.expect == Trial::kSeeding     ? JudgeSeeding
+                     : trial.expect == Trial::kGenerator ? JudgeGenerator
+                                                         : JudgeDistribution;
+  std::optional<Finding> finding;
+  bench.progress.Enter(TrialStage::kDevice);
+  const std::optional<Finding> error = Catch([&] {
+    try {
+      finding = judge(trial, bench.device, draw);
+    } catch (const Finding& failed_draw) {
+      finding = failed_draw;
+    }
+  });
+  bench.progress.Enter(TrialStage::kReference);
+  return error ? error : finding;
+}
+
+// A broken copy would otherwise be charged to every operator, as a wrong value.
+void BlameTransferIfBroken(const Trial& trial, const Bench& bench, Finding& finding) {
+  if (finding.error_type != "AssertionError") return;
+  const Outcome untouched = RunOnDevice(trial, bench, {.skip_call = true});
+  if (untouched.damage) {
+    finding = {"transfer",
+               Cat("a copy to the device and back is wrong, with no call between: ",
+                   untouched.damage->message),
+               "RuntimeError"};
+  }
+}
+
+std::optional<Verdict> CheckReference(const Trial& trial, const Outcome& reference) {
+  if (reference.error) {
+    const bool too_large = reference.error->symptom == "too_large";
+    return Verdict{.left_out = too_large ? "resource_limit" : "cpu_not_applicable",
+                   .detail = reference.error->message,
+                   .cpu_raised = !too_large};
+  }
+  if (reference.damage) return LeaveOut("framework_bug", Cat("on CPU, ", reference.damage->message));
+  if (reference.outputs.empty())
+    return LeaveOut("cpu_not_applicable", "it has no result to compare");
+  const bool needs_randomness = trial.expect > Trial::kError;
+  if (reference.random ? trial.expect == Trial::kGradients : needs_randomness) {
+    return LeaveOut("cpu_not_applicable",
+                   reference.random ? "its gradient is random" : "it draws nothing");
+  }
+  const std::string undefined = WhyUndefined(trial, reference);
+  if (!undefined.empty()) return LeaveOut("cpu_not_applicable", undefined);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
+  const Outcome reference = Execute(trial, {.keep_layouts = trial.expect == Trial::kError});
+  if (auto verdict = CheckClaims(trial.call, reference, bench)) return *verdict;
+  if (trial.expect == Trial::kError) return JudgeError(trial, reference, bench);
+  if (auto verdict = CheckReference(trial, reference)) return *verdict;
+  if (bench.reference_only) {
+    Assess(trial, reference, Execute(trial, {.keep_layouts = true}), bench.settings);
+    Opinions opinions(trial, reference);
+    for (int kind = 0; kind < Opinions::kNudged + Opinions::kNudges; ++kind) opinions.Of(kind, 0);
+    return LeaveOut("cpu_not_applicable", "the device was not asked");
+  }
+
+  const Outcome actual = RunOnDevice(trial, bench, {.expected = &reference});
+  Assessment assessment = Assess(trial, reference, actual, bench.settings);
+  Verdict verdict{.precision = assessment.precision,
+                  .execution = actual.execution,
+                  .device_raised = actual.error.has_value()};
+  if (!assessment.findings.empty()) {
+    Finding& finding = assessment.findings.front();
+    if (CpuSharesTheFault(trial, reference, actual, bench)) {
+      verdict.left_out = "framework_bug";
+      verdict.detail = Cat("CPU is wrong too with these layouts: ", finding.message);
+      return verdict;
+    }
+    for (size_t i = 1; i < std::min<size_t>(assessment.findings.size(), 4); ++i) {
+      finding.message += "\n" + assessment.findings[i].message;
+    }
+    BlameTransferIfBroken(trial, bench, finding);
+    verdict.finding = finding;
+  } else if (assessment.undefined) {
+    return LeaveOut("framework_bug", "CPU's own result changes with what lies in fresh memory");
+  } else if (trial.expect > Trial::kError) {
+    verdict.finding = JudgeRandomBehaviour(trial, reference, bench);
+  }
+  if (!verdict.finding && bench.settings.no_fallback && actual.execution == Outcome::kFallback) {
+    verdict.finding = {"fallback",
+                       "the device handed the operator to the CPU, and --no-fallback is set"};
+  }
+  return verdict;
+}
+
+}  // namespace torchcts

@@ -1,0 +1,153 @@
+#include "worker/executor/vary/axes.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "worker/executor/base/text.h"
+#include "worker/executor/device/execute.h"
+#include "worker/executor/vary/fill.h"
+
+namespace torchcts {
+namespace {
+
+constexpr int64_t kMostProbedElements = 1 << 16;
+constexpr size_t kMostEqualSlots = 12;
+constexpr int kMostProbesPerGroup = 40;
+// What Grow allows beside the grown axis itself.
+constexpr int64_t kMostGrownElements = 1 << 19;
+
+std::vector<int64_t> SizeValues(const c10::IValue& value) {
+  if (value.isInt()) return {value.toInt()};
+  return value.isIntList() ? value.toIntVector() : std::vector<int64_t>();
+}
+
+std::vector<std::pair<Slot, int64_t>> SlotsOf(const Call& call) {
+  std::vector<std::pair<Slot, int64_t>> slots;
+  for (int i = 0; i < std::ssize(call.operands); ++i) {
+    const Param& param = call.ParamOf(call.operands[i]);
+    for (int64_t axis = 0; axis < call.operands[i].values.dim() && !param.is_out && !param.is_fixed;
+         ++axis) {
+      slots.push_back({{i, -1, axis}, call.operands[i].values.size(axis)});
+    }
+  }
+  for (int param = 0; param < std::ssize(call.args); ++param) {
+    if (!call.op->params[param].IsSize()) continue;
+    const std::vector<int64_t> values = SizeValues(call.args[param].value);
+    for (int64_t i = 0; i < std::ssize(values); ++i) slots.push_back({{-1, param, i}, values[i]});
+  }
+  std::erase_if(slots, [](const auto& slot) { return slot.second <= 0; });
+  return slots;
+}
+
+bool Accepts(Call call, const Axes& axes, const std::vector<int64_t>& extents) {
+  Rng rng(0);
+  return Resize(call, axes, extents, kMostProbedElements, rng) && CpuAccepts(call);
+}
+
+// The sets of `others` to try beside the first slot, as bit masks: small ones first, and all of
+// them last.
+std::vector<unsigned> Subsets(size_t others) {
+  std::vector<unsigned> masks(size_t{1} << others);
+  for (unsigned mask = 0; mask < masks.size(); ++mask) masks[mask] = mask;
+  const unsigned all = masks.back();
+  std::ranges::stable_sort(masks, {}, [](unsigned mask) { return std::popcount(mask); });
+  masks.resize(std::min<size_t>(masks.size(), kMostProbesPerGroup));
+  masks.back() = all;
+  return masks;
+}
+
+void Characterise(const Call& call, AxisGroup& group) {
+  const Slot& first = group.slots.front();
+  group.name =
+      Cat(first.operand >= 0 ? call.OperandName(first.operand) : call.op->params[first.param].name,
+          '.', first.position);
+  for (size_t i = 1; i < group.slots.size(); ++i) {
+    group.square |= group.slots[i].operand == group.slots[i - 1].operand &&
+                    group.slots[i].param == group.slots[i - 1].param;
+  }
+  const auto first_accepted = [&](std::initializer_list<int64_t> extents) {
+    for (const int64_t extent : extents) {
+      if (extent < group.extent && Accepts(call, {group}, {extent})) return extent;
+    }
+    return group.extent;
+  };
+  group.small = group.extent <= 3 ? group.extent : first_accepted({3, 2, 4});
+  group.least = first_accepted({1, 2, 3, 4});
+}
+
+}  // namespace
+
+Axes FindAxes(const Call& call) {
+  Axes axes;
+  auto slots = SlotsOf(call);
+  while (!slots.empty()) {
+    const int64_t extent = slots.front().second;
+    std::vector<size_t> equal;
+    for (size_t i = 1; i < slots.size() && equal.size() < kMostEqualSlots; ++i) {
+      if (slots[i].second == extent) equal.push_back(i);
+    }
+    for (const unsigned mask : Subsets(equal.size())) {
+      AxisGroup group{.slots = {slots.front().first}, .extent = extent};
+      for (size_t i = 0; i < equal.size(); ++i) {
+        if ((mask >> i & 1) != 0) group.slots.push_back(slots[equal[i]].first);
+      }
+      if (!Accepts(call, {group}, {2 * extent})) continue;
+      Characterise(call, axes.emplace_back(std::move(group)));
+      for (size_t i = equal.size(); i-- > 0;) {
+        if ((mask >> i & 1) != 0) slots.erase(slots.begin() + static_cast<int64_t>(equal[i]));
+      }
+      break;
+    }
+    slots.erase(slots.begin());
+  }
+  return axes;
+}
+
+bool Resize(Call& call, const Axes& axes, const std::vector<int64_t>& extents, int64_t max_elements,
+            Rng& rng) {
+  std::vector<std::vector<int64_t>> sizes;
+  for (const Operand& operand : call.operands) sizes.push_back(operand.values.sizes().vec());
+  std::vector<Argument> args = call.args;
+  for (size_t group = 0; group < axes.size(); ++group) {
+    for (const Slot& slot : axes[group].slots) {
+      if (slot.operand >= 0) {
+        sizes[slot.operand][slot.position] = extents[group];
+        continue;
+      }
+      c10::IValue& value = args[slot.param].value;
+      std::vector<int64_t> values = SizeValues(value);
+      values[slot.position] = extents[group];
+      value = value.isInt() ? c10::IValue(values[0]) : c10::IValue(values);
+    }
+  }
+  for (const std::vector<int64_t>& shape : sizes) {
+    double elements = 1;
+    for (const int64_t extent : shape) elements *= static_cast<double>(extent);
+    if (elements > static_cast<double>(max_elements)) return false;
+  }
+  call.args = std::move(args);
+  Reshape(call, sizes, rng);
+  return true;
+}
+
+bool Grow(Call& call, const Axes& axes, size_t group, int64_t extent, Rng& rng) {
+  // How many other groups stay above their least extent.
+  const int wide = extent <= 1 << 9 ? 3 : extent <= 1 << 13 ? 2 : extent <= 1 << 17 ? 1 : 0;
+  std::vector<size_t> others;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (i != group) others.push_back(i);
+  }
+  rng.Shuffle(others);
+  std::vector<int64_t> extents(axes.size(), axes[group].extent);
+  for (int i = 0; i < std::ssize(others); ++i) {
+    extents[others[i]] = i < wide ? axes[others[i]].small : axes[others[i]].least;
+  }
+  // Extents that CPU accepts one by one may not fit each other, as a kernel and its image.
+  if (!others.empty() && !Accepts(call, axes, extents)) {
+    for (const size_t other : others) extents[other] = axes[other].extent;
+  }
+  extents[group] = extent;
+  return Resize(call, axes, extents, std::max(kMostGrownElements, 2 * extent), rng);
+}
+
+}  // namespace torchcts

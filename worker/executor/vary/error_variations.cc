@@ -1,0 +1,81 @@
+// One precondition broken at a time. Where CPU then raises, the device must.
+#include "worker/executor/base/tensors.h"
+#include "worker/executor/base/text.h"
+#include "worker/executor/vary/fill.h"
+#include "worker/executor/vary/variation.h"
+
+namespace torchcts {
+namespace {
+
+void ListMismatches(const Call& call, const Axes& axes, Changes& changes) {
+  for (const AxisGroup& group : axes) {
+    for (size_t i = 1; i < group.slots.size(); ++i) {
+      const Slot slot = group.slots[i];
+      const std::string name =
+          slot.operand >= 0 ? call.OperandName(slot.operand) : call.op->params[slot.param].name;
+      for (const int64_t extent : {group.extent + 2, group.extent - 1}) {
+        if (extent < 2) continue;  // An extent of 1 broadcasts.
+        const std::string change =
+            Cat(name, '.', slot.position, extent > group.extent ? ":longer" : ":shorter");
+        changes.push_back({change, "", [=](Trial& trial, Rng& rng) {
+                             return Resize(trial.call, {{.slots = {slot}}}, {extent}, INT64_MAX,
+                                           rng);
+                           }});
+      }
+    }
+  }
+}
+
+void ListPreconditions(const Call& call, const Surroundings& around, Changes& changes) {
+  ListMismatches(call, around.axes, changes);
+  for (int i = 0; i < std::ssize(call.args) && !call.operands.empty(); ++i) {
+    const Param& param = call.op->params[i];
+    if (!param.IsDim() || call.operands[0].values.dim() == 0) continue;
+    const int64_t rank = call.operands[0].values.dim();
+    for (const int64_t dim : {rank, rank + 1, -rank - 2}) {
+      changes.push_back({Cat(param.name, '=', dim), "",
+                         [=, list = param.kind == Param::kIntList](Trial& trial, Rng&) {
+                           trial.call.args[i].value =
+                               list ? c10::IValue(std::vector{dim}) : c10::IValue(dim);
+                           return true;
+                         },
+                         Cat(param.name, dim == rank ? "=rank"
+                                         : dim < 0   ? "<"
+                                                     : ">")});
+    }
+  }
+  // Last, and few: on CUDA a bad index breaks every later call.
+  for (int i = 0; i < std::ssize(call.operands); ++i) {
+    const int64_t bound = IndexBound(call, i);
+    if (bound == 0 || call.operands[i].values.numel() == 0) continue;
+    for (const int64_t index : {bound, -bound - 1}) {
+      const char* kind = index < 0 ? ":index_below" : ":index_at_size";
+      changes.push_back({call.OperandName(i) + kind, "",
+                         [=](Trial& trial, Rng&) {
+                           const at::Tensor values = Packed(trial.call.operands[i].values);
+                           values.view({-1})[-1].fill_(index);
+                           trial.call.operands[i].Set(values);
+                           return true;
+                         },
+                         kind});
+    }
+  }
+}
+
+bool HasPreconditions(const Call& call, Dtype) {
+  return call.DataOperands().size() > 1 ||
+         (!call.operands.empty() && std::ranges::any_of(call.op->params, [](const Param& param) {
+           return param.IsDim() || param.IsSize() || param.is_index;
+         }));
+}
+
+}  // namespace
+
+const Variation kPreconditions = {.name = "preconditions",
+                                  .list = ListPreconditions,
+                                  .fits = HasPreconditions,
+                                  .needs_axes = true,
+                                  .keeps_targets = true,
+                                  .crossed = false};
+
+}  // namespace torchcts

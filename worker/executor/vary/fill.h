@@ -1,0 +1,23 @@
+// New values for operands that keep a call valid.
+#pragma once
+
+#include <vector>
+
+#include "worker/executor/base/rng.h"
+#include "worker/executor/calls/call.h"
+
+namespace torchcts {
+
+// Gives each input its new sizes. Data is refilled within its old range, or by its Rule::kFill;
+// indices are spread over what they now index, from its last element down.
+void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rng);
+
+// How many positions an index operand may name; 0 if it is none, or they cannot be told.
+int64_t IndexBound(const Call& call, int operand);
+
+// Data operands whose values need no structure.
+std::vector<int> FreeOperands(const Call& call);
+// Those of them that are floating or complex.
+std::vector<int> FreeInexactOperands(const Call& call);
+
+}  // namespace torchcts

@@ -1,0 +1,70 @@
+"""Hosts the executor in a Python process, for backends that are Python packages."""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import importlib
+import io
+import os
+import sys
+import traceback
+from typing import Any
+
+IMPORT_FAILED = 3
+
+
+def describe_device(torch: Any, name: str) -> list[str]:
+    """Executor flags for what only a device's Python module can tell."""
+    kind, _, index = name.partition(":")
+    module = getattr(torch, kind, None)
+    if kind == "cpu" or not hasattr(module, "get_device_properties"):
+        return []
+    try:
+        properties = torch.get_device_module(kind).get_device_properties(int(index or 0))
+        memory = str(properties.total_memory / 2**30)
+        return ["--hardware-name", str(properties.name), "--device-memory-gb", memory]
+    except Exception:
+        return []  # The executor reports a device that does not work.
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--library", required=True, help="libtorchcts_executor.so")
+    parser.add_argument("--backend-import", help="a module that registers the device")
+    parser.add_argument("arguments", nargs="*", help="the executor's own, after --")
+    options = parser.parse_args()
+
+    # What a backend printed must be out before a crash.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True)
+    # A backend is looked for as `python -c` would, and not among our own modules.
+    sys.path[0] = os.getcwd()
+    for module in filter(None, ("torch", options.backend_import)):
+        try:
+            importlib.import_module(module)
+        except BaseException as error:
+            traceback.print_exception(error)
+            print(f"{sys.executable} could not import {module}", file=sys.stderr)
+            return IMPORT_FAILED
+
+    torch = sys.modules["torch"]
+    arguments = [*options.arguments, "--pytorch-version", torch.__version__]
+    if "--device" in arguments:
+        arguments += describe_device(torch, arguments[arguments.index("--device") + 1])
+    try:
+        # CDLL lets go of the GIL during a call, so kernels written in Python can take it.
+        library = ctypes.CDLL(options.library)
+    except OSError as error:
+        print(f"the executor does not fit PyTorch {torch.__version__}: {error}", file=sys.stderr)
+        return IMPORT_FAILED
+    argv = [os.fsencode(word) for word in ("torchcts-executor", *arguments)]
+    return int(library.torchcts_executor_main(len(argv), (ctypes.c_char_p * len(argv))(*argv)))
+
+
+if __name__ == "__main__":
+    status = main()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # A backend's teardown is slow, and is not under test.
