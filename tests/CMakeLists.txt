@@ -21,7 +21,7 @@ function(torchcts_test name folder)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=67" TIMEOUT 900)
 endfunction()
 
-torchcts_test(shared_test proto shared)
+torchcts_test(shared_test proto rpc)
 torchcts_test(manifest_test server/manifest manifest)
 torchcts_test(plan_test server/plan plan)
 torchcts_test(report_test server/report report)

@@ -11,7 +11,7 @@ namespace torchcts {
 std::string Address::ToString() const { return absl::StrCat("unix:", socket.string()); }
 
 std::string Address::ToUri() const {
-  return absl::StrReplaceAll(ToString(), {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}, {",", "%2C"}});
+  return absl::StrReplaceAll(ToString(), {{"%", "%25"}, {"?", "%3F"}, {"#", "%23"}});
 }
 
 absl::StatusOr<Address> ParseAddress(std::string_view text) {
@@ -31,6 +31,11 @@ absl::StatusOr<Address> ParseAddress(std::string_view text) {
     return absl::InvalidArgumentError(absl::StrFormat(
         "the socket path %s has %d bytes, and the system allows %d; use a shorter one",
         address.socket.string(), address.socket.native().size(), kMaxBytes));
+  }
+  // gRPC would take it for a list of sockets, even escaped.
+  if (address.socket.native().find(',') != std::string::npos) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the socket path ", address.socket.string(), " has a comma; use one without"));
   }
   return address;
 }

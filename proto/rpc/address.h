@@ -18,7 +18,7 @@ struct Address {
   std::string ToUri() const;
 };
 
-// Takes "unix:PATH". Anything else, and a path too long for a socket, is InvalidArgument.
+// Takes "unix:PATH". Anything else, and a path that no socket can have, is InvalidArgument.
 absl::StatusOr<Address> ParseAddress(std::string_view text);
 
 }  // namespace torchcts

@@ -218,7 +218,8 @@ void Coordinator::CheckPatience(Run& run, absl::Time now) {
   }
   if (!run.waiting_since) run.waiting_since = now;
   const absl::Duration waited = now - *run.waiting_since;
-  if (!options_.workers_are_replaced && run.ledger.device()) {
+  if (!options_.workers_are_replaced && run.ledger.device() &&
+      waited >= options_.scheduler.lease_timeout) {
     End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, absl::StrCat("the run needs ", lack)));
   } else if (waited >= options_.worker_wait) {
     End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE,

@@ -31,7 +31,7 @@ struct CoordinatorOptions {
   SchedulerOptions scheduler;
   // How long a run waits while no worker fits it.
   absl::Duration worker_wait = absl::Minutes(10);
-  // False where no worker will take the place of one that is gone.
+  // False where a worker that is gone comes back within a lease's time, or never.
   bool workers_are_replaced = true;
   // A run that has had no watcher for this long is cancelled.
   absl::Duration unwatched_grace = absl::Minutes(1);

@@ -10,8 +10,7 @@
 //
 // A worker that cannot start on its device, or whose device is wedged, writes an
 // ExecutorReply.Fatal as proto JSON to its --failure-file, and exits with kDeviceUnusableExitCode.
-// One that had joined a run has told the coordinator first, which ends the run by itself once no
-// worker is left.
+// The client ends the run once no worker is left.
 #pragma once
 
 #include <absl/status/status.h>
