@@ -33,8 +33,9 @@ RunFollower::RunFollower(const RunOptions& options, const Request& request, absl
 
 absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
   RunFacts& facts = run_.facts();
-  if (event.has_device()) return OnDevice(event.device());
-  if (event.has_probes()) {
+  if (event.has_device()) {
+    OnDevice(event.device());
+  } else if (event.has_probes()) {
     facts.probes.assign(event.probes().probes().begin(), event.probes().probes().end());
     if (verbosity_ >= 0 && !options_.validation && !facts.probes.empty()) {
       console_.Print(ProbeTable(facts.probes));
@@ -45,9 +46,7 @@ absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
       run_.AddPlanned(std::move(planned));
     }
   } else if (event.has_plan_summary()) {
-    facts.plan_summary = event.plan_summary();
-    meter_.Start(now);
-    if (verbosity_ >= 0) console_.Print(DescribePlan(facts.plan_summary));
+    return OnPlanSummary(event.plan_summary(), now);
   }
   if (!directory_) return absl::OkStatus();
   for (const std::string& id : event.started().case_ids()) directory_->NoteStart(id, now);
@@ -57,7 +56,7 @@ absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
   return absl::OkStatus();
 }
 
-absl::Status RunFollower::OnDevice(const v1::DeviceInfo& device) {
+void RunFollower::OnDevice(const v1::DeviceInfo& device) {
   run_.facts().device = device;
   if (verbosity_ >= 0) {
     const std::string& hardware = device.hardware_name();
@@ -69,6 +68,12 @@ absl::Status RunFollower::OnDevice(const v1::DeviceInfo& device) {
   if (options_.validation) {
     console_.Print("Validation checks the harness on CPU. It says nothing about an accelerator.");
   }
+}
+
+absl::Status RunFollower::OnPlanSummary(const v1::PlanSummary& summary, absl::Time now) {
+  run_.facts().plan_summary = summary;
+  meter_.Start(now);
+  if (verbosity_ >= 0) console_.Print(DescribePlan(summary));
   const absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
   if (writable.ok()) return writable;
   return absl::InvalidArgumentError(
@@ -132,7 +137,7 @@ bool RunFollower::HasSomethingToKeep() const {
   const Counts& total = run_.scorecard().total;
   switch (run_.facts().end.outcome()) {
     case v1::RunEnd::OUTCOME_CANCELLED:
-      return run_.facts().has_plan() && run_.cases_to_run() > 0;
+      return run_.cases_to_run() > 0;
     case v1::RunEnd::OUTCOME_NOTHING_SELECTED:
       return total.not_run() > 0;
     default:
@@ -167,7 +172,7 @@ int RunFollower::Finish(const v1::RunEnd& end) {
   written.Update(WriteJunitFile(now));
   Conclude(end);
   if (!written.ok()) Complain(written.message(), kExitInternal);
-  if (run_.facts().has_plan()) {
+  if (directory_) {
     PrintTotals(run_, absl::Now() - run_.facts().started,
                 written.ok() && end.exit_code() == kExitOk, console_);
   }

@@ -27,7 +27,8 @@ class RunFollower final : public RunObserver {
   int Finish(const v1::RunEnd& end);
 
  private:
-  absl::Status OnDevice(const v1::DeviceInfo& device);
+  void OnDevice(const v1::DeviceInfo& device);
+  absl::Status OnPlanSummary(const v1::PlanSummary& summary, absl::Time now);
   absl::Status OnResult(const v1::CaseResult& result, absl::Time now);
   void ShowResult(const v1::CaseInfo& info, const v1::CaseResult& result);
   // Whether the run got far enough to be worth a place in the history.
@@ -42,6 +43,7 @@ class RunFollower final : public RunObserver {
   const int verbosity_;
   RunRecord run_;
   ProgressMeter meter_;
+  // Once the plan is known.
   std::optional<ResultsDirectory> directory_;
   bool snapshot_failed_ = false;
 };

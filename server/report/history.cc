@@ -27,7 +27,9 @@ std::vector<fs::path> FilesEndingIn(const fs::path& folder, std::string_view suf
 
 }  // namespace
 
-Baseline LoadBaseline(const fs::path& history_folder, std::string_view before) {
+Baseline LoadBaseline(const fs::path& history_folder,
+                      absl::FunctionRef<bool(const std::string& id)> wanted,
+                      std::string_view before) {
   constexpr int kMaxTries = 5;
   std::vector<fs::path> files = FilesEndingIn(history_folder, "Z.json");
   std::erase_if(files, [&](const fs::path& file) {
@@ -36,13 +38,19 @@ Baseline LoadBaseline(const fs::path& history_folder, std::string_view before) {
   Baseline baseline;
   for (int tries = 0; tries < kMaxTries && !files.empty(); ++tries, files.pop_back()) {
     Outcomes outcomes;
-    const absl::StatusOr<ResultFile> file = ReadResultFile(
-        files.back(), {.result = [&](const std::string& id, const nlohmann::json& fields) {
-          AddOutcome(ResultRecord(id, fields), outcomes);
-        }});
+    bool has_results = false;
+    RecordHandlers handlers;
+    handlers.wanted = [&](const std::string& id) {
+      has_results = true;
+      return wanted(id);
+    };
+    handlers.result = [&](const std::string& id, const nlohmann::json& fields) {
+      AddOutcome(ResultRecord(id, fields), outcomes);
+    };
+    const absl::StatusOr<ResultFile> file = ReadResultFile(files.back(), handlers);
     if (!file.ok()) {
       baseline.problem = file.status().message();
-    } else if (!outcomes.empty()) {
+    } else if (has_results) {
       baseline.name = files.back().filename();
       baseline.outcomes = std::move(outcomes);
       break;

@@ -1,6 +1,7 @@
 // The finished runs in a results directory.
 #pragma once
 
+#include <absl/functional/function_ref.h>
 #include <absl/status/statusor.h>
 #include <absl/time/time.h>
 
@@ -22,8 +23,11 @@ struct Baseline {
   std::string problem;
 };
 
-// The newest run that has outcomes, of those whose file name sorts before `before` (empty: all).
-Baseline LoadBaseline(const std::filesystem::path& history_folder, std::string_view before = "");
+// The `wanted` outcomes of the newest run that has results, of those whose file name sorts before
+// `before` (empty: all).
+Baseline LoadBaseline(const std::filesystem::path& history_folder,
+                      absl::FunctionRef<bool(const std::string& id)> wanted,
+                      std::string_view before = "");
 
 // Names the draft for `time`, or for the first later second that is free.
 absl::StatusOr<std::filesystem::path> AddToHistory(DraftFile& draft,

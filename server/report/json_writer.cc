@@ -95,8 +95,9 @@ class Repeats {
   void Add(std::string_view text) {
     if (auto known = counts_.find(text); known != counts_.end()) {
       ++known->second;
-    } else if (!seen_.insert(absl::HashOf(text)).second) {
+    } else if (!seen_.insert(absl::HashOf(text)).second && kept_bytes_ < kMaxKeptBytes) {
       counts_.emplace(text, 2);
+      kept_bytes_ += text.size();
     }
   }
 
@@ -110,6 +111,10 @@ class Repeats {
   }
 
  private:
+  // Each failure's message is in its record twice, so there may be no end of them.
+  static constexpr size_t kMaxKeptBytes = size_t{64} << 20;
+
+  size_t kept_bytes_ = 0;
   absl::flat_hash_set<size_t> seen_;
   absl::flat_hash_map<std::string, int64_t> counts_;
 };

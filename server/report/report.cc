@@ -265,13 +265,14 @@ absl::StatusOr<FileReport> ReportFromFile(const std::filesystem::path& path, boo
 
   const std::string prefix = FilePrefix(TextField(file.metadata, "hardware_key"));
   Baseline baseline;
+  const auto wanted = [&](const std::string& id) { return card.outcomes.contains(id); };
   std::filesystem::path folder =
       std::filesystem::absolute(file.path).lexically_normal().parent_path();
   if (folder.native().ends_with("_history")) {
-    baseline = LoadBaseline(folder, file.path.filename().native());
+    baseline = LoadBaseline(folder, wanted, file.path.filename().native());
     folder = folder.parent_path();
   } else if (file.path.native().ends_with("_latest.json")) {
-    baseline = LoadBaseline(folder / (prefix + "_history"));
+    baseline = LoadBaseline(folder / (prefix + "_history"), wanted);
   }
   with_audit = with_audit || FlagField(file.metadata, "report_skips");
   return FileReport{.text = RenderReport(file.metadata, card, baseline, with_audit),

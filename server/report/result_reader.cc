@@ -117,7 +117,7 @@ class TreeBuilder : public nlohmann::json_sax<json> {
 
   // False ends the reading.
   virtual bool OnKey() = 0;
-  // Whether the container that opens now is to be left empty.
+  // Whether the container that opens now is to be left out.
   virtual bool Ignores() const = 0;
   virtual bool OnClose(Container& closed) { return Add(std::move(closed.value)); }
 
@@ -147,7 +147,6 @@ class TreeBuilder : public nlohmann::json_sax<json> {
       return Fail(absl::StrCat("it nests deeper than ", kMaxDepth, " levels"));
     }
     if (ignored_depth_ > 0 || Ignores()) {
-      if (ignored_depth_ == 0) Add(type);
       ++ignored_depth_;
     } else {
       open_.push_back({.value = type});
@@ -203,9 +202,7 @@ class BodyReader final : public TreeBuilder {
     return name == "skips" ? &handlers_.skip : nullptr;
   }
 
-  bool OnKey() override {
-    if (tables_ == nullptr || open_.size() == 1) return true;
-    Container& object = open_.back();
+  void ExpandKey(Container& object) const {
     if (object.key == "$") {
       object.is_string_reference = true;
     } else if (object.key.starts_with('~')) {
@@ -213,12 +210,24 @@ class BodyReader final : public TreeBuilder {
     } else if (auto entry = tables_->keys.find(object.key); entry != tables_->keys.end()) {
       object.key = entry->second;
     }
-    return true;
+  }
+
+  bool OnKey() override {
+    Container& object = open_.back();
+    if (tables_ != nullptr && open_.size() > 1) ExpandKey(object);
+    // Most of a usual file is its skips.
+    if (open_.size() != body_depth_ + 1 || object.key != "skips" || handlers_.skip ||
+        !object.value.contains("metadata") || !object.value.contains("results")) {
+      return true;
+    }
+    (tables_ == nullptr ? root() : root()["payload"]) = std::move(object.value);
+    return false;
   }
 
   bool Ignores() const override {
     if (tables_ != nullptr && open_.size() == 1) return open_.front().key != "payload";
-    return open_.size() == body_depth_ + 1 && Section() != nullptr && !*Section();
+    if (open_.size() != body_depth_ + 2 || Section() == nullptr) return false;
+    return !*Section() || (handlers_.wanted && !handlers_.wanted(open_.back().key));
   }
 
   bool OnClose(Container& closed) override {

@@ -18,9 +18,12 @@ inline constexpr int kResultFormatVersion = 1;
 
 struct RecordHandlers {
   using Handler = std::function<void(const std::string& id, const nlohmann::json& record)>;
-  // For the members of "results" and of "skips", with the compact form undone. Unset: passed over.
+  // For the members of "results" and of "skips", with the compact form undone. Without `skip`, the
+  // rest of the file may go unread, and so unchecked.
   Handler result;
   Handler skip;
+  // If set, only the records that it wants are built, which is most of the cost.
+  std::function<bool(const std::string& id)> wanted;
 };
 
 struct ResultFile {

@@ -28,14 +28,26 @@ absl::Status WriteResult(const RunRecord& run, const nlohmann::json& metadata, D
                    JsonForm::kSmaller, draft.stream());
 }
 
+absl::flat_hash_set<std::string> CasesToRun(const RunRecord& run) {
+  absl::flat_hash_set<std::string> ids;
+  for (const v1::PlannedCase& planned : run.plan()) {
+    if (planned.disposition() == v1::PlannedCase::DISPOSITION_RUN) ids.insert(planned.info().id());
+  }
+  return ids;
+}
+
+Baseline BaselineFor(const std::filesystem::path& history,
+                     const absl::flat_hash_set<std::string>& ids) {
+  return LoadBaseline(history, [&](const std::string& id) { return ids.contains(id); });
+}
+
 }  // namespace
 
 ResultsDirectory::ResultsDirectory(std::filesystem::path folder, const RunRecord& run)
     : folder_(std::move(folder)),
       run_(run),
       prefix_(FilePrefix(run.facts().device.hardware_key())),
-      baseline_(std::async(std::launch::async,
-                           [history = Path("history")] { return LoadBaseline(history); })),
+      baseline_(std::async(std::launch::async, BaselineFor, Path("history"), CasesToRun(run))),
       next_snapshot_(run.facts().started + kSnapshotInterval) {}
 
 std::filesystem::path ResultsDirectory::Path(std::string_view suffix) const {

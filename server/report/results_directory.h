@@ -24,7 +24,7 @@ class ResultsDirectory {
     std::filesystem::path report;
   };
 
-  // `run` must know its device, and outlive this.
+  // `run` must know its device and its plan, and outlive this.
   ResultsDirectory(std::filesystem::path folder, const RunRecord& run);
 
   // Whether the history can be written, for a run that has not begun.

@@ -30,8 +30,6 @@ struct RunFacts {
   v1::PlanSummary plan_summary;
   // Its outcome is unspecified while the run goes on.
   v1::RunEnd end;
-
-  bool has_plan() const { return plan_summary.has_selection(); }
 };
 
 // A run so far, as its events told it.

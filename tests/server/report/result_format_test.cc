@@ -95,6 +95,24 @@ TEST_F(ResultFormat, EveryFormReadsBackAsWritten) {
   }));
 }
 
+TEST_F(ResultFormat, ReadingSomeResultsGivesJustThose) {
+  EXPECT_TRUE(rc::check([&] {
+    const json result = AnyResult();
+    const auto wanted = [](const std::string& id) { return id.size() % 2 == 0; };
+    json expected, read;
+    for (const auto& [id, record] : result["results"].items()) {
+      if (wanted(id)) expected[id] = record;
+    }
+    const auto file = ReadResultFile(
+        Write("x.json", Encode(result, *rc::gen::element(JsonForm::kPlain, JsonForm::kCompact))),
+        {.result = [&](const std::string& id, const json& record) { read[id] = record; },
+         .wanted = wanted});
+    RC_ASSERT(file.ok());
+    RC_ASSERT(file->metadata.dump() == result["metadata"].dump());
+    RC_ASSERT(read.dump() == expected.dump());
+  }));
+}
+
 TEST_F(ResultFormat, AFileCutAnywhereIsRefusedAsCutOff) {
   EXPECT_TRUE(rc::check([&] {
     const std::string text =
