@@ -20,7 +20,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -32,22 +32,19 @@ TARGET = 0.98
 # For kinds that any dtype can trigger, in the order that they are tried.
 USUAL_DTYPES = ["float32", "float16", "int64", "complex64", "bool", "uint8"]
 # An operator such as copy_ lies beneath thousands of cases. Both limits can only lower the score.
-MAX_CASES = 150
+MAX_CASES = 400
 MAX_SECONDS = 60
 
 # The catalog is made on CPU, which reaches other operators than a device does.
 CPU_COUNTERPARTS = {
-    "convolution_overrideable": "convolution",
-    "convolution_backward_overrideable": "convolution_backward",
-    "_scaled_dot_product_fused_attention_overrideable": "scaled_dot_product_attention",
-    "_scaled_dot_product_fused_attention_overrideable_backward": "scaled_dot_product_attention",
-    "_thnn_fused_lstm_cell": "lstm_cell",
-    "_thnn_fused_lstm_cell_backward_impl": "lstm_cell",
-    "_thnn_fused_gru_cell": "gru_cell",
-    "_thnn_fused_gru_cell_backward": "gru_cell",
-    "native_dropout": "dropout",
-    "native_dropout_backward": "dropout",
+    "convolution_overrideable": ["convolution"],
+    "scaled_dot_product_fused_attention_overrideable": ["scaled_dot_product_attention"],
+    "thnn_fused_lstm_cell": ["lstm_cell", "lstm"],
+    "thnn_fused_gru_cell": ["gru_cell", "gru"],
+    "native_dropout": ["native_dropout", "dropout"],
 }
+# Only these kinds are run against the large tier, which is slow.
+LARGE_KINDS = {"index_overflow"}
 
 
 class Fate(enum.Enum):
@@ -105,7 +102,9 @@ def family(overload: str) -> str:
 @dataclasses.dataclass(frozen=True)
 class Case:
     id: str
+    check: str
     cost: int
+    large_tensor_mb: int
     overloads: frozenset[str]
 
 
@@ -114,11 +113,20 @@ _listing = threading.Lock()
 
 @functools.cache
 def _catalog(dtype: str) -> dict[str, list[Case]]:
-    listed = subprocess.check_output(executor_command("--list", dtype), env=environment())
+    command = executor_command("--list", dtype)
+    try:
+        listed = subprocess.check_output(command, env=environment(), stderr=subprocess.DEVNULL)
+    except subprocess.CalledProcessError:
+        # On its own, the executor does not record the samples that it lacks.
+        subprocess.check_call([BUILD / "bin/torchcts", "sync-opinfo", "--dtype", dtype])
+        listed = subprocess.check_output(command, env=environment())
     by_family = collections.defaultdict(list)
     for info in map(json.loads, listed.splitlines()):
         if not info.get("notRunReason"):
-            case = Case(info["id"], info.get("cost", 0), frozenset(info.get("overloads", [])))
+            overloads = frozenset(info["overloads"])
+            case = Case(
+                info["id"], info["check"], info["cost"], info.get("largeTensorMb", 0), overloads
+            )
             for name in set(map(family, case.overloads)):
                 by_family[name].append(case)
     return by_family
@@ -130,20 +138,28 @@ def catalog(dtype: str) -> dict[str, list[Case]]:
         return _catalog(dtype)
 
 
-def cases_for(fault: str) -> list[str]:
+def cases_for(fault: str, good_checks: Container[str]) -> list[str]:
     """The cases that may meet a fault, the likeliest and cheapest first."""
     kind, overload, *_ = fault.split(":")
     name = "aten::" + overload.removesuffix(".default")
-    own = family(CPU_COUNTERPARTS.get(overload.partition(".")[0], overload))
-    ranked = [
-        ((name not in case.overloads, own not in case.id, position, case.cost), case.id)
-        for position, dtype in enumerate(sim().fault_kinds()[kind] or USUAL_DTYPES)
-        for case in catalog(dtype).get(own, [])
-    ]
-    return list(dict.fromkeys(case for _, case in sorted(ranked)))
+    ranks = {}
+    for position, dtype in enumerate(sim().fault_kinds()[kind] or USUAL_DTYPES):
+        for own in CPU_COUNTERPARTS.get(family(name), [family(name)]):
+            for case in catalog(dtype).get(own, []):
+                if case.large_tensor_mb and kind not in LARGE_KINDS:
+                    continue
+                ranks[case.id] = (
+                    name not in case.overloads,
+                    own not in case.id,
+                    case.check not in good_checks,
+                    (not case.large_tensor_mb, case.large_tensor_mb),
+                    position,
+                    case.cost,
+                )
+    return sorted(ranks, key=ranks.__getitem__)
 
 
-def run_cases(fault: str, cases: list[str], seconds: float | None = MAX_SECONDS) -> Verdict:
+def run_cases(fault: str, cases: list[str], seconds: float | None) -> Verdict:
     """Runs until a case fails, crashes, hangs or falls back to the CPU."""
     if not cases:
         return Verdict(Fate.NO_CASE)
@@ -200,14 +216,22 @@ def false_alarms(cases: list[str]) -> set[str]:
     return found
 
 
-def hunt(faults: Iterable[str]) -> tuple[dict[str, Verdict], set[str]]:
+def hunt(
+    faults: Iterable[str], seconds: float | None = None
+) -> tuple[dict[str, Verdict], set[str]]:
     """Each fault's verdict, and the cases that were set aside for failing without one."""
     verdicts: dict[str, Verdict] = {}
     unsound: set[str] = set()
+    # The checks that have caught each kind. Trying those first saves most of the time.
+    good_checks: dict[str, set[str]] = collections.defaultdict(set)
 
     def judge(fault: str) -> Verdict:
-        sound = [case for case in cases_for(fault) if case not in unsound]
-        return run_cases(fault, sound[:MAX_CASES])
+        checks = good_checks[fault.split(":")[0]]
+        sound = [case for case in cases_for(fault, checks) if case not in unsound]
+        verdict = run_cases(fault, sound[:MAX_CASES], seconds)
+        if verdict.case:
+            checks.add(verdict.case.split("/")[2])
+        return verdict
 
     sim()  # Not from several threads at once.
     jobs = int(os.environ.get("TORCHCTS_JOBS", os.cpu_count() or 1))
@@ -263,7 +287,7 @@ def main(arguments: list[str]) -> int:
         print(f"seed {options.seed}", flush=True)
         # Some spares, for the pairs that leave the count.
         faults = draw(options.seed, options.pairs * 21 // 20)
-    verdicts, unsound = hunt(faults)
+    verdicts, unsound = hunt(faults, MAX_SECONDS)
     excused = harmless([fault for fault in faults if verdicts[fault].fate is not Fate.CAUGHT])
     score = report(verdicts, excused, unsound)
     print(f"{time.monotonic() - started:.0f} s")
