@@ -16,7 +16,7 @@ namespace torchcts {
 namespace {
 
 constexpr absl::Duration kRedrawInterval = absl::Milliseconds(80);
-// A run that ends sooner leaves no status line in its log.
+// A phase that ends sooner leaves no status line in its log.
 constexpr absl::Duration kFirstLogLine = absl::Seconds(1);
 constexpr absl::Duration kLogInterval = absl::Seconds(10);
 constexpr std::string_view kEraseLine = "\r\x1b[K";
@@ -43,8 +43,11 @@ Console::Console(FILE* stream, bool quiet)
     : stream_(stream),
       quiet_(quiet),
       terminal_(isatty(fileno(stream)) != 0 && Variable("TERM") != "dumb"),
-      color_(terminal_ && Variable("NO_COLOR").empty()),
-      next_status_(terminal_ ? absl::InfinitePast() : absl::Now() + kFirstLogLine) {}
+      color_(terminal_ && Variable("NO_COLOR").empty()) {
+  BeginPhase(absl::Now());
+}
+
+void Console::BeginPhase(absl::Time now) { next_status_ = terminal_ ? now : now + kFirstLogLine; }
 
 void Console::Write(std::string_view bytes) {
   std::fwrite(bytes.data(), 1, bytes.size(), stream_);

@@ -29,6 +29,8 @@ class Console {
   // then.
   void ShowStatus(std::string_view text, double share, absl::Time now);
   void ClearStatus();
+  // The status is about to change its subject, which a log should hear of soon.
+  void BeginPhase(absl::Time now);
 
  private:
   void Write(std::string_view bytes);

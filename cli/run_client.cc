@@ -99,7 +99,7 @@ class RunClient::Follower {
       ended = ended || event.has_end();
       inbox_.Put(std::move(event));
     }
-    const absl::Status status = FromGrpc(stream->Finish());
+    absl::Status status = FromGrpc(stream->Finish());
     if (ended) return absl::OkStatus();
     if (status.ok()) return absl::UnavailableError("the stream closed before the run's end");
     if (IsPassing(status)) return status;

@@ -73,8 +73,9 @@ void RunFollower::OnDevice(const v1::DeviceInfo& device) {
 absl::Status RunFollower::OnPlanSummary(const v1::PlanSummary& summary, absl::Time now) {
   run_.facts().plan_summary = summary;
   meter_.Start(now);
+  console_.BeginPhase(now);
   if (verbosity_ >= 0) console_.Print(DescribePlan(summary));
-  const absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
+  absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
   if (writable.ok()) return writable;
   return absl::InvalidArgumentError(
       absl::StrCat(writable.message(), "; mend that, or give another --results-dir"));
