@@ -69,11 +69,13 @@ absl::Status Coordinator::Resume(StoredRun stored) {
     for (const v1::WatchRunResponse& event : events) run->ledger.Apply(event);
   }
   run->feed.Committed(run->ledger.sequence(), /*ended=*/false);
-  absl::StatusOr<RunRequest> request = RunRequest::Make(stored.spec);
-  if (request.ok()) run->request = *std::move(request);
+  // A newer release may refuse what an older one took.
+  const absl::StatusOr<RunRequest> request = RunRequest::Make(stored.spec);
+  if (request.ok()) run->request = *request;
   Admit(run);
-  if (!request.ok())
+  if (!request.ok()) {
     End(*run, MakeEnd(RunEnd::OUTCOME_INVALID_REQUEST, request.status().message()));
+  }
   LogInfo(absl::StrFormat("run %s resumed with %d results", run->id, run->ledger.finished()));
   return absl::OkStatus();
 }

@@ -17,7 +17,7 @@ absl::StatusOr<v1::SubmitRunResponse> Coordinator::SubmitRun(const v1::SubmitRun
     return absl::InvalidArgumentError(
         absl::StrCat("request_id must have 1 to ", kMaxRequestIdBytes, " bytes"));
   }
-  absl::StatusOr<RunRequest> checked = RunRequest::Make(request.spec());
+  const absl::StatusOr<RunRequest> checked = RunRequest::Make(request.spec());
   // A valid manifest that lets nothing run makes a run, which fails.
   if (!checked.ok() && !absl::IsFailedPrecondition(checked.status())) return checked.status();
 
@@ -30,7 +30,7 @@ absl::StatusOr<v1::SubmitRunResponse> Coordinator::SubmitRun(const v1::SubmitRun
   RETURN_IF_ERROR(store_.AddRun(response.run_id(), request.request_id(), request.spec()));
   auto run = std::make_shared<Run>();
   run->id = response.run_id();
-  if (checked.ok()) run->request = *std::move(checked);
+  if (checked.ok()) run->request = *checked;
   Admit(run);
   LogInfo(absl::StrCat("run ", run->id, " submitted"));
   if (!checked.ok()) {
@@ -57,7 +57,7 @@ absl::Status Coordinator::WatchRun(const v1::WatchRunRequest& request,
     if (run && --run->watchers == 0) run->unwatched_since = options_.clock();
   };
 
-  const absl::Status gone = absl::CancelledError("the watcher is gone");
+  absl::Status gone = absl::CancelledError("the watcher is gone");
   for (Feed::Cursor cursor = {.sequence = request.after_sequence()}; !is_cancelled();) {
     const Feed::News news =
         run ? run->feed.Await(cursor, kCheckInterval) : Feed::News{.ended = true};

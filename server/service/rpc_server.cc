@@ -17,8 +17,9 @@ using grpc::ServerContext;
 
 template <typename Response>
 grpc::Status Reply(absl::StatusOr<Response> answer, Response* response) {
-  if (answer.ok()) *response = *std::move(answer);
-  return ToGrpc(answer.status());
+  if (!answer.ok()) return ToGrpc(answer.status());
+  *response = *std::move(answer);
+  return grpc::Status::OK;
 }
 
 class RunService final : public v1::RunService::Service {

@@ -29,7 +29,8 @@ def use_backend(project, source):
 
 class TestDeaths:
     @pytest.fixture(scope="class")
-    def done(self, tmp_path_factory):
+    @classmethod
+    def done(cls, tmp_path_factory):
         project = Project(tmp_path_factory.mktemp("deaths"))
         flags = use_native_sim(project, "segfault:cos,abort:exp,hang:sin")
         return project.run(ABS, COS, EXP, SIN, TAN, "--subprocess-timeout", 2, *flags).expect(1)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/strings/str_cat.h>
 #include <gmock/gmock.h>
 
 #include <cstdlib>

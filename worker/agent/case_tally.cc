@@ -37,12 +37,10 @@ void CaseTally::Excuse(const v1::Failure& failure) {
 void CaseTally::AddAttempt(const Answer& answer) {
   breaks_ += rest_was_cut_;
   rest_ = answer.reply.finished().result();
-  rest_was_cut_ = !answer.reply.finished().broken_by_trial().empty();
+  // A trial may rightly break the device: on CUDA a bad index raises by an assert that does.
+  rest_was_cut_ = !answer.reply.finished().broken_by_trial().empty() && !rest_.failures().empty();
   if (rest_.status() == v1::STATUS_FAIL && worst_ != v1::STATUS_ERROR) worst_ = v1::STATUS_FAIL;
-  // A trial that breaks the device has failed, whatever the executor made of it.
-  if (rest_.status() == v1::STATUS_ERROR || (rest_was_cut_ && rest_.status() != v1::STATUS_FAIL)) {
-    worst_ = v1::STATUS_ERROR;
-  }
+  if (rest_.status() == v1::STATUS_ERROR) worst_ = v1::STATUS_ERROR;
   const auto earlier = std::ssize(failures_);
   for (v1::Failure& failure : *rest_.mutable_failures()) {
     const auto is_same = [&](const v1::Failure& other) {

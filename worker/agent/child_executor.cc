@@ -181,12 +181,20 @@ class ChildExecutor final : public Executor {
                                TextHead(parsed.message(), 200), "): ", TextHead(line, 200)));
     }
     if (reply.has_fatal()) {
-      if (owed.kind != Reply::kHello) return Died("gave up: " + reply.fatal().message());
+      if (owed.kind != Reply::kHello) return GaveUp(reply.fatal().message());
     } else if (reply.reply_case() != owed.kind || reply.finished().result().id() != owed.case_id) {
       return Died(absl::StrCat("sent a reply that was not asked for: ", TextHead(line, 200)));
     }
     owed_.pop_front();
     if (answers_until_quiet_ > 0) --answers_until_quiet_;
+    return answer;
+  }
+
+  Answer GaveUp(const std::string& message) {
+    Answer answer = Died("gave up: " + message);
+    // It prints the message too, for when it runs alone. Once is enough.
+    const size_t echo = answer.output.rfind("torchcts-executor: " + message);
+    if (echo != std::string::npos) answer.output.erase(echo);
     return answer;
   }
 

@@ -76,7 +76,7 @@ absl::StatusOr<v1::CaseResult> Settle(ExecutorPool& pool, v1::ExecutorRequest re
       tally.AddAttempt(answer);
       finished.restart() || !trial.empty() ? pool.Discard() : pool.NoteFinished(run);
       if (trial.empty()) break;
-      stop = charged.Spend(/*hung=*/false);
+      stop = (finished.result().failures().empty() ? excused : charged).Spend(/*hung=*/false);
     }
     if (!SkipTrial(run, trial)) break;
     if (!stop.empty()) {

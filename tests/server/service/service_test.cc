@@ -38,7 +38,7 @@ absl::StatusOr<Response> Call(Stub& stub,
                               const Request& request) {
   grpc::ClientContext context;
   Response response;
-  const absl::Status status = FromGrpc((stub.*method)(&context, request, &response));
+  absl::Status status = FromGrpc((stub.*method)(&context, request, &response));
   if (!status.ok()) return status;
   return response;
 }

@@ -29,8 +29,9 @@ class StoreTest : public ::testing::Test {
   absl::Status Reopen() {
     store_.reset();
     auto store = Store::Open(file_, Store::Durability::kPowerLoss);
-    if (store.ok()) store_ = *std::move(store);
-    return store.status();
+    if (!store.ok()) return store.status();
+    store_ = *std::move(store);
+    return absl::OkStatus();
   }
 
   TempFolder folder_;
