@@ -31,4 +31,9 @@ torchcts_test(service_test server/service service)
 torchcts_test(agent_test worker/agent agent)
 torchcts_test(manifest_file_test cli/manifest_file manifest_file)
 
+# With libtorch, and so without protobuf's headers.
+torchcts_test(executor_test worker/executor executor_objects)
+set_target_properties(executor_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD ON)
+target_compile_definitions(executor_test PRIVATE TORCHCTS_SOURCE_DIR="${TORCHCTS_ROOT}")
+
 add_subdirectory(sim)

@@ -33,7 +33,7 @@ def project_files() -> list[str]:
 @functools.cache
 def source(path: Path) -> tuple[bytes, list[Path]]:
     """A file's digest, and the project headers that it names."""
-    text = path.read_bytes()
+    text = path.read_bytes().replace(bytes(ROOT) + b"/", b"")
     names = [name.decode() for name in INCLUDE.findall(text)]
     places = [folder / name for name in names for folder in (ROOT, path.parent, BUILD / "proto")]
     return hashlib.sha256(text).digest(), [place for place in places if place.is_file()]
@@ -66,9 +66,10 @@ def tidy_one(path: Path, command: str) -> bool:
     verdict = verdict_path(path, flags)
     if verdict.exists():
         return True
-    done = subprocess.run(
-        ["clang-tidy", "--quiet", str(path), "--", *flags], capture_output=True, text=True
-    )
+    tool = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+    if path.suffix == ".cxx":
+        tool.append("--header-filter=.*")  # Libraries are system headers, and stay out.
+    done = subprocess.run([*tool, str(path), "--", *flags], capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -80,7 +81,9 @@ def tidy(files: list[str]) -> bool:
     VERDICTS.mkdir(parents=True, exist_ok=True)
     entries = json.loads((BUILD / "compile_commands.json").read_text())
     commands = {Path(entry["file"]): entry["command"] for entry in entries}
-    paths = [ROOT / file for file in files]
+    # A file that is built as part of a unity batch is checked with its batch.
+    batches = {part: unit for unit in commands if unit.suffix == ".cxx" for part in source(unit)[1]}
+    paths = list(dict.fromkeys(batches.get(ROOT / file, ROOT / file) for file in files))
     unbuilt = [path for path in paths if path not in commands]
     for path in unbuilt:
         print(f"{path}: no CMake target builds this file")

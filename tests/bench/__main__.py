@@ -9,6 +9,8 @@ import sys
 BENCHMARKS = {
     "opinfo": "the float32 opinfo run, against TorchCTS 0.4.1",
     "mutation": "the share of sim's seeded faults that a run catches",
+    "clean": "false alarms of the complete template, on cpu and on sim",
+    "reach": "the operators that each check reaches; rewrites evidence/reach.json",
 }
 
 

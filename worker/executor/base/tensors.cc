@@ -1,5 +1,6 @@
 #include "worker/executor/base/tensors.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/real.h>
 #include <ATen/ops/view_as_complex.h>
@@ -28,7 +29,14 @@ std::vector<int64_t> PackedStrides(c10::IntArrayRef sizes) {
 }
 
 at::Tensor Packed(const at::Tensor& tensor) {
-  return at::empty(tensor.sizes(), tensor.scalar_type()).copy_(tensor);
+  at::Tensor packed = at::detail::empty_cpu(tensor.sizes(), tensor.scalar_type());
+  // A trial makes a dozen of these, and copy_ takes longer to start than to copy.
+  if (!tensor.is_cpu() || !tensor.is_contiguous() || tensor.is_conj() || tensor.is_neg() ||
+      tensor._is_zerotensor()) {
+    return packed.copy_(tensor);
+  }
+  if (packed.numel() > 0) std::memcpy(packed.data_ptr(), tensor.const_data_ptr(), packed.nbytes());
+  return packed;
 }
 
 at::Tensor TensorOf(const std::vector<double>& values) {

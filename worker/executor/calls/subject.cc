@@ -83,6 +83,11 @@ void AddFamilyNames(const Operator& member, std::set<std::string>& names) {
 
 }  // namespace
 
+bool IsBulky(const Call& call) {
+  return std::ranges::any_of(
+      call.operands, [](const Operand& operand) { return operand.values.numel() > 1 << 16; });
+}
+
 std::filesystem::path Library::CorpusPath(Dtype dtype) const {
   return corpus_dir_ / Cat(DtypeName(dtype), ".calls");
 }
@@ -148,6 +153,7 @@ std::optional<Subject> Library::LoadRecorded(Subject subject) {
   subject.samples = corpus.Samples(*subject.group);
   for (size_t i = 0; i < subject.samples.size(); ++i) {
     const Sample& sample = subject.samples[i];
+    if (IsBulky(sample.call)) continue;
     if (sample.name.find('.') != std::string::npos) {
       const Group* owner = corpus.Find("overload", ShortName(*sample.call.op));
       if (owner == nullptr || owner->source == "opinfo") continue;

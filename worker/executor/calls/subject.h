@@ -37,6 +37,9 @@ struct Subject {
   std::vector<size_t> variable;
 };
 
+// A few samples have millions of elements. They run forward as they are, and no further.
+bool IsBulky(const Call& call);
+
 // Finds subjects in the corpus folder and the authored tables. Throws if a corpus is unusable.
 class Library {
  public:

@@ -103,6 +103,11 @@ std::optional<Call> CarryArguments(const Call& call, const Operator& op) {
     }
   }
   twin.DropUnusedOperands();
+  // An input that becomes a target may have been recorded expanded.
+  for (int i = 0; i < std::ssize(twin.operands); ++i) {
+    if (twin.IsWritten(i) && !call.op->in_place && !op.layout_dependent)
+      twin.operands[i].layout.reset();
+  }
   return twin;
 }
 
@@ -115,12 +120,14 @@ const Operator* FunctionalForm(const Operator& op) {
     }
     return list;
   };
+  const Operator* found = nullptr;
   for (const Operator* relative : Family(op.family)) {
-    if (relative->base == op.base && !relative->has_out && inputs(*relative) == inputs(op)) {
-      return relative;
-    }
+    if (relative->base != op.base || relative->has_out || inputs(*relative) != inputs(op)) continue;
+    // Some come with and without a dtype.
+    if (found == nullptr || (relative->Find("dtype") < 0) == (op.Find("dtype") < 0))
+      found = relative;
   }
-  return nullptr;
+  return found;
 }
 
 }  // namespace
@@ -131,6 +138,7 @@ std::optional<Call> MakeTwin(const Call& call, const Operator& twin) {
   result->functional = FunctionalForm(twin);
   if (result->functional == nullptr) return std::nullopt;
   if (const c10::IValue dtype = call.Value("dtype"); twin.Find("dtype") < 0 && dtype.isInt()) {
+    if (result->functional->Find("dtype") < 0) return std::nullopt;
     result->target_dtype = dtype.toScalarType();
   }
   return result;

@@ -138,7 +138,7 @@ const std::vector<Check>& Checks() {
              "layouts",
              5,
              Subject::kRandom,
-             {&kOffsets, &kStrides},
+             {&kTargetLayouts},
              {"rng", "rng_distributions"},
              Trial::kDistribution}),
   };

@@ -14,8 +14,10 @@ namespace {
 constexpr size_t kPool = 24;
 constexpr size_t kPoolWithAxes = 10;
 constexpr size_t kLightPool = 4;
-// How many of a variation's trials run again in each crossed layout.
-constexpr size_t kCrossings = 2;
+// How many of a variation's trials run again in a crossed layout. There are five such layouts.
+constexpr size_t kCrossings = 10;
+constexpr size_t kCrossingsWithAxes = 5;
+constexpr size_t kLightCrossings = 1;
 
 }  // namespace
 
@@ -87,18 +89,21 @@ void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
   std::vector<size_t> chosen;
   for (const size_t i : Cover(items)) chosen.push_back(order[i]);
 
+  const size_t most_crossed = check.light            ? kLightCrossings
+                              : variation.needs_axes ? kCrossingsWithAxes
+                                                     : kCrossings;
   std::vector<TrialPlan> crossed;
   std::map<std::string, size_t> crossings;
   rng.Shuffle(chosen);
   for (const size_t i : chosen) {
     const auto& [sample, change] = candidates[i];
-    if (!variation.crossed || !change.essential) continue;
+    if (!variation.crossed || !change.essential || crossed.size() == most_crossed) continue;
     Changes layouts = CrossedLayouts(*prepared_[sample].call, settings_);
+    rng.Shuffle(layouts);
     // The layout that has met this variation least.
     const auto layout =
         std::ranges::min_element(layouts, {}, [&](const Change& c) { return crossings[c.name]; });
-    if (layout == layouts.end() || crossings[layout->name]++ >= (check.light ? 1 : kCrossings))
-      continue;
+    if (layout == layouts.end() || crossings[layout->name]++ > most_crossed / 6) continue;
     crossed.push_back({Cat(subject_.samples[sample].name, '/', change.name, '/', layout->name),
                        sample,
                        &variation,
@@ -120,6 +125,9 @@ std::vector<TrialPlan> TrialPlanner::Plan(const Check& check, const Announce& an
   if (check.plain) {
     std::vector<size_t> all(subject_.samples.size());
     std::iota(all.begin(), all.end(), 0);
+    if (check.expect == Trial::kGradients) {
+      std::erase_if(all, [&](size_t sample) { return IsBulky(subject_.samples[sample].call); });
+    }
     // Primitives and random calls are few, and each was written for its own reason.
     const bool capped = subject_.kind != Subject::kPrimitive && subject_.kind != Subject::kRandom;
     for (const size_t sample :

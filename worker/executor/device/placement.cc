@@ -58,6 +58,7 @@ at::Tensor ApplyBits(at::Tensor values, bool conj, bool neg) {
 }
 
 at::Tensor Send(const at::Tensor& host, c10::Device device) {
+  if (device.is_cpu()) return Packed(host);
   return at::empty(host.sizes(), at::device(device).dtype(host.scalar_type())).copy_(host);
 }
 

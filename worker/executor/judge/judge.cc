@@ -35,11 +35,11 @@ std::optional<Verdict> CheckClaims(const Call& call, const Outcome& reference, c
   for (const at::Tensor* tensor : tensors) {
     if (!IsClaimed(tensor->scalar_type(), bench)) {
       return LeaveOut("dtype_not_listed",
-                     Cat("it needs ", DtypeName(tensor->scalar_type()), ", which is not claimed"));
+                      Cat("it needs ", DtypeName(tensor->scalar_type()), ", which is not claimed"));
     }
     if (limit > 0 && static_cast<double>(tensor->nbytes()) > limit) {
       return LeaveOut("resource_limit",
-                     Cat("it needs a tensor of ", (tensor->nbytes() >> 20) + 1, " MB"));
+                      Cat("it needs a tensor of ", (tensor->nbytes() >> 20) + 1, " MB"));
     }
   }
   return std::nullopt;
@@ -69,7 +69,7 @@ Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& be
   if (!reference.error) return LeaveOut("cpu_not_applicable", "CPU accepts the call");
   if (IsCpuOnlyCheck(trial.call, *reference.error)) {
     return LeaveOut("cpu_not_applicable",
-                   Cat("only CPU has to refuse this: ", reference.error->message));
+                    Cat("only CPU has to refuse this: ", reference.error->message));
   }
   if (bench.reference_only) return LeaveOut("cpu_not_applicable", "the device was not asked");
   const Outcome actual = RunOnDevice(trial, bench, {});
@@ -86,11 +86,12 @@ Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& be
 // Whether CPU goes wrong in the same way when it is given the device's layouts.
 bool CpuSharesTheFault(const Trial& trial, const Outcome& reference, const Outcome& actual,
                        const Bench& bench) {
-  if (trial.call.op->layout_dependent ||
-      (!trial.call.HasLayouts() && trial.upstream == Trial::kPlain))
-    return false;
+  const bool other_layouts = trial.call.HasLayouts() && !trial.call.op->layout_dependent;
+  if (!other_layouts && trial.upstream == Trial::kPlain) return false;
   const Outcome cpu = Execute(trial, {.keep_layouts = true});
   if (Assess(trial, reference, cpu, bench.settings).findings.empty()) return false;
+  // It has preconditions that Python or autograd see to, and these layouts break one.
+  if (trial.call.op->rules.Has(Rule::kUnchecked)) return true;
   if (cpu.error || actual.error)
     return cpu.error && actual.error && cpu.error->symptom == actual.error->symptom;
   if (cpu.damage && actual.damage) return true;
@@ -144,13 +145,14 @@ std::optional<Verdict> CheckReference(const Trial& trial, const Outcome& referen
                    .detail = reference.error->message,
                    .cpu_raised = !too_large};
   }
-  if (reference.damage) return LeaveOut("framework_bug", Cat("on CPU, ", reference.damage->message));
+  if (reference.damage)
+    return LeaveOut("framework_bug", Cat("on CPU, ", reference.damage->message));
   if (reference.outputs.empty())
     return LeaveOut("cpu_not_applicable", "it has no result to compare");
   const bool needs_randomness = trial.expect > Trial::kError;
   if (reference.random ? trial.expect == Trial::kGradients : needs_randomness) {
     return LeaveOut("cpu_not_applicable",
-                   reference.random ? "its gradient is random" : "it draws nothing");
+                    reference.random ? "its gradient is random" : "it draws nothing");
   }
   const std::string undefined = WhyUndefined(trial, reference);
   if (!undefined.empty()) return LeaveOut("cpu_not_applicable", undefined);
@@ -167,7 +169,7 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   if (bench.reference_only) {
     Assess(trial, reference, Execute(trial, {.keep_layouts = true}), bench.settings);
     Opinions opinions(trial, reference);
-    for (int kind = 0; kind < Opinions::kNudged + Opinions::kNudges; ++kind) opinions.Of(kind, 0);
+    for (int kind = 0; kind < Opinions::kCount; ++kind) opinions.Of(kind, 0);
     return LeaveOut("cpu_not_applicable", "the device was not asked");
   }
 

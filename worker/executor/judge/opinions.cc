@@ -141,7 +141,8 @@ std::optional<Trial> Opinions::Variant(int kind) const {
   const bool inexact_results = std::ranges::any_of(reference_.outputs, [](const Output& output) {
     return output.values.defined() && IsInexact(output.values.scalar_type());
   });
-  const bool widened = Widen(call, kind == kSingle ? Dtype::Float : Dtype::Double, inexact_results);
+  const bool widened = kind < kJittered &&
+                       Widen(call, kind == kSingle ? Dtype::Float : Dtype::Double, inexact_results);
   if (kind == kMagnitudes) {
     TakeMagnitudes(trial);
   } else if (kind >= kNudged) {
@@ -149,7 +150,8 @@ std::optional<Trial> Opinions::Variant(int kind) const {
       if (!IsInexact(call.operands[i].values.scalar_type())) continue;
       const Dtype given = trial_.call.operands[i].values.scalar_type();
       Nudge(call.operands[i], LimitsOf(IsInexact(given) ? given : Dtype::Float).epsilon,
-            kind - kNudged, trial.seed + uint64_t{kNudges} * i, trial.expect == Trial::kGradients);
+            (kind - kNudged) % kNudges, trial.seed + uint64_t{kNudges} * i,
+            trial.expect == Trial::kGradients);
     }
   } else if (!widened) {
     return std::nullopt;

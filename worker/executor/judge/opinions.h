@@ -20,9 +20,12 @@ class Opinions {
     kFlushed,     // With subnormal inputs as zero.
     kUnrounded,   // With float64 for the integer dtype that floats are converted to.
     kRepoisoned,  // With other poison in fresh memory.
-    kNudged,      // And the kNudges - 1 after it: with inputs moved by an ULP.
+    kNudged,      // And the kNudges - 1 after it: in float64, with inputs moved by up to an ULP.
   };
   static constexpr int kNudges = 10;
+  // The same in the tested dtype, which shows how much CPU's own rounding scatters.
+  static constexpr int kJittered = kNudged + kNudges;
+  static constexpr int kCount = kJittered + kNudges;
 
   // Opinions are reduced to their invariants, as `reference` already is.
   Opinions(const Trial& trial, const Outcome& reference) : trial_(trial), reference_(reference) {}

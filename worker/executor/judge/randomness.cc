@@ -31,7 +31,8 @@ bool SameDraw(const Outcome& a, const Outcome& b) {
 // parameters. At most four rows count as such.
 at::Tensor RowsOf(const at::Tensor& values) {
   const at::Tensor wide = values.is_complex() ? at::view_as_real(Widened(values)) : Widened(values);
-  return wide.reshape({values.dim() > 1 && values.size(0) <= 4 ? values.size(0) : 1, -1});
+  const bool rows = values.dim() > 1 && values.size(0) <= 4 && values.numel() > 0;
+  return rows ? wide.flatten(1) : wide.reshape({1, wide.numel()});
 }
 
 double Limit(const Call& call, std::string_view end, double otherwise) {
@@ -118,7 +119,13 @@ std::optional<Finding> JudgeDraw(const Call& call, const Outcome& reference,
       continue;
     }
     const auto has_nan = [](const at::Tensor& of) { return RowsOf(of).isnan().any().item<bool>(); };
-    if (has_nan(values) && !has_nan(reference.outputs[i].values)) {
+    // Inf times a dropped element is NaN.
+    const auto finite = [&](int input) {
+      return call.IsWritten(input) ||
+             RowsOf(call.operands[input].values).isfinite().all().item<bool>();
+    };
+    if (has_nan(values) && !has_nan(reference.outputs[i].values) &&
+        std::ranges::all_of(call.DataOperands(), finite)) {
       return Finding{"wrong_value",
                      Cat(actual.outputs[i].name, " holds NaN, or was left unwritten")};
     }

@@ -67,6 +67,10 @@ std::string WhyUndefined(const Trial& trial, const Outcome& reference) {
       call.Value("driver").toStringRef() != "gels") {
     return "only CPU has this driver";
   }
+  if (trial.expect == Trial::kGradients && call.Value("sorted").isBool() &&
+      !IsTrue(call.Value("sorted"))) {
+    return "the order of its results is free, so no fixed upstream gradient fits them";
+  }
   const auto write = kWrites.find(kind);
   if (write == kWrites.end() || trial.expect != Trial::kResult ||
       IsTrue(call.Value("accumulate")) || reference.outputs[0].values.numel() == 0) {

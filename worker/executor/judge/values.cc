@@ -135,9 +135,15 @@ class Comparison {
                        : at::Tensor());
   }
 
+  // No allowance for rounding covers this.
+  bool WrongSignOfZero(int64_t i) const {
+    return trial_.signed_zeros && inexact_ && actual_[i] == 0.0 && expected_[i] == 0.0 &&
+           std::signbit(actual_[i].real()) != std::signbit(expected_[i].real());
+  }
+
   template <class Accept>
   void Excuse(Accept accept) {
-    std::erase_if(pending_, accept);
+    std::erase_if(pending_, [&](int64_t i) { return !WrongSignOfZero(i) && accept(i); });
   }
 
   double Atol(const Tolerance::Tier& tier) const {
@@ -151,12 +157,8 @@ class Comparison {
   }
 
   bool Close(Number actual, Number expected, const Tolerance::Tier& tier) const {
-    if (IsFinite(actual) && IsFinite(expected)) {
-      if (trial_.signed_zeros && actual == 0.0 && expected == 0.0) {
-        return std::signbit(actual.real()) == std::signbit(expected.real());
-      }
+    if (IsFinite(actual) && IsFinite(expected))
       return Size(actual - expected) <= Bound(tier, expected);
-    }
     if (IsNan(expected) && trial_.ignore_nans) return true;
     if (IsFinite(actual) || IsFinite(expected)) return false;
     // Which of Inf and NaN an overflow ends in depends on the order of the arithmetic.
@@ -176,7 +178,8 @@ class Comparison {
       if (IsFinite(expected_[i])) scale_ = std::max(scale_, Size(expected_[i]));
     }
     for (int64_t i = 0; i < actual_tensor_.numel(); ++i) {
-      if (!Close(actual_[i], expected_[i], tolerance_.golden)) pending_.push_back(i);
+      if (!Close(actual_[i], expected_[i], tolerance_.golden) || WrongSignOfZero(i))
+        pending_.push_back(i);
     }
     Measure();
     for (const int kind : {Opinions::kWide, Opinions::kSingle}) {
@@ -194,6 +197,7 @@ class Comparison {
     if (rounds_ && !pending_.empty() && rules_.Has(Rule::kInputScaled)) ExcuseInputRounding();
     if (rounds_ && !pending_.empty())
       rules_.Has(Rule::kSumLike) ? ExcuseAccumulator() : ExcuseNudges();
+    if (rounds_ && !pending_.empty() && !rules_.Has(Rule::kSumLike)) ExcuseCpusScatter();
     verdict_.precision.missed_golden = true;
     verdict_.precision.warning =
         Cat(output_.name, " met only the usable tier of ", tolerance_.category);
@@ -288,7 +292,8 @@ class Comparison {
 
   void WarnIfFarAboveCpu() {
     const double noise = kNotableUlps * LimitsOf(precision_dtype_).epsilon * scale_;
-    if (!rounds_ || verdict_.precision.max_error <= noise) return;
+    if (!rounds_ || verdict_.precision.max_error <= noise || !verdict_.precision.warning.empty())
+      return;
     const Numbers wide(Opinion(Opinions::kWide));
     const Numbers& truth = wide ? wide : expected_;
     if (ErrorInBounds(actual_, truth) > kNotableTimesCpu * ErrorInBounds(expected_, truth)) {
@@ -352,6 +357,39 @@ class Comparison {
                part(actual_[i]) <= part((*high)[i]) + slack;
       };
       return within([](Number x) { return x.real(); }) && within([](Number x) { return x.imag(); });
+    });
+  }
+
+  // CPU's error on one input may be small by luck. Where a formula cancels, its results for inputs
+  // an ULP apart scatter far more than float64's do, and the excess is rounding.
+  void ExcuseCpusScatter() {
+    const Numbers wide(Opinion(Opinions::kWide));
+    const Numbers& truth = wide ? wide : expected_;
+    std::vector<double> scatter(actual_tensor_.numel());
+    std::vector<double> conditioning(actual_tensor_.numel());
+    const auto gather = [&](const Numbers& run, const Numbers& from,
+                            std::vector<double>& furthest) {
+      for (int64_t i = 0; run && i < actual_tensor_.numel(); ++i) {
+        if (IsFinite(run[i]) && IsFinite(from[i]))
+          furthest[i] = std::max(furthest[i], Size(run[i] - from[i]));
+      }
+    };
+    for (int n = 0; n < Opinions::kNudges; ++n) {
+      gather(Numbers(Opinion(Opinions::kJittered + n)), expected_, scatter);
+      // Without a wider dtype the two cannot be told apart; then only a jump counts as
+      // conditioning.
+      if (wide) gather(Numbers(Opinion(Opinions::kNudged + n)), wide, conditioning);
+    }
+    double shared = 0;  // In bounds. Elements of one result are computed alike.
+    for (int64_t i = 0; i < actual_tensor_.numel(); ++i) {
+      if (!wide && scatter[i] > std::max(FullBound(truth[i]), 0.01 * scale_))
+        conditioning[i] = scatter[i];
+      scatter[i] = std::max(scatter[i] - conditioning[i], 0.0);
+      if (!trial_.call.op->pointwise && scatter[i] > 0)
+        shared = std::max(shared, scatter[i] / FullBound(truth[i]));
+    }
+    ExcuseWithin([&](int64_t i) {
+      return kOwnErrorFactor * std::max(scatter[i], std::min(shared, 1.0) * FullBound(truth[i]));
     });
   }
 

@@ -267,7 +267,8 @@ void ListAliases(const Call& call, const Surroundings&, Changes& changes) {
 }
 
 void ListTargets(const Call& call, const Surroundings&, Changes& changes) {
-  if (!call.op->has_out || call.op->foreach) return;
+  if (!call.op->has_out || call.op->foreach || call.op->rules.Names(Rule::kUnchecked, "targets"))
+    return;
   constexpr std::pair<const char*, double> kShares[] = {
       {"out:empty", 0}, {"out:too_small", 0.5}, {"out:too_large", 2}};
   for (const auto& share : kShares) {

@@ -140,7 +140,10 @@ bool Grow(Call& call, const Axes& axes, size_t group, int64_t extent, Rng& rng) 
   rng.Shuffle(others);
   std::vector<int64_t> extents(axes.size(), axes[group].extent);
   for (int i = 0; i < std::ssize(others); ++i) {
-    extents[others[i]] = i < wide ? axes[others[i]].small : axes[others[i]].least;
+    const AxisGroup& other = axes[others[i]];
+    const int64_t small =
+        wide == 1 ? std::max<int64_t>(other.least, std::min<int64_t>(other.small, 2)) : other.small;
+    extents[others[i]] = i < wide ? small : other.least;
   }
   // Extents that CPU accepts one by one may not fit each other, as a kernel and its image.
   if (!others.empty() && !Accepts(call, axes, extents)) {

@@ -57,15 +57,25 @@ void ListOffsets(const Call& call, const Surroundings&, Changes& changes) {
   }
 }
 
-bool SteppedAtOffset(Operand& operand) { return Step(operand) && Offset(operand, 5); }
+// Many faults need two conditions at once.
+Change AtOffset(const std::string& kind, const Arrange& arrange) {
+  Change change = OnAll(kind + "+offset",
+                        [=](Operand& operand) { return arrange(operand) && Offset(operand, 5); });
+  change.condition = "";
+  return change;
+}
 
 void ListStrides(const Call& call, const Surroundings&, Changes& changes) {
   OnEach(call, "transposed", "dense", Transpose, changes);
   OnEach(call, "permuted", "dense", Permute, changes);
   OnEach(call, "stepped", "sparse", Step, changes);
   OnEach(call, "gapped", "sparse", Gap, changes);
-  if (!call.operands.empty())
-    changes.emplace_back(OnAll("stepped+offset", SteppedAtOffset)).condition = "";
+  const auto any = [&](const Arrange& arrange) {
+    return std::ranges::any_of(call.operands,
+                               [&](const Operand& operand) { return Fits(operand, arrange); });
+  };
+  if (any(Step)) changes.push_back(AtOffset("stepped", Step));
+  if (any(Transpose)) changes.push_back(AtOffset("transposed", Transpose));
 }
 
 // Equal rows would make a matrix singular, and a sorted sequence is not made of one value.
@@ -103,6 +113,15 @@ void ListExpansions(const Call& call, const Surroundings&, Changes& changes) {
                          [=](Trial& trial, Rng&) { return Expand(trial.call.operands[i], axis); }});
       if (broadcasts) changes.push_back(Broadcast(call, i, axis));
     }
+    if (long_axes > 0) {
+      changes.push_back({name + ":expanded+offset,others:strided", "", [=](Trial& trial, Rng&) {
+                           for (Operand& other : trial.call.operands) Step(other);
+                           for (int64_t axis = 0; axis < axes; ++axis) {
+                             if (Expand(trial.call.operands[i], axis)) break;
+                           }
+                           return Offset(trial.call.operands[i], 5);
+                         }});
+    }
     if (long_axes < 2) continue;
     changes.push_back({name + ":expanded", "", [=](Trial& trial, Rng&) {
                          for (int64_t axis = 0; axis < axes; ++axis)
@@ -114,6 +133,7 @@ void ListExpansions(const Call& call, const Surroundings&, Changes& changes) {
 
 void ListChannelsLast(const Call& call, const Surroundings&, Changes& changes) {
   OnEach(call, "channels_last", "channels_last", ChannelsLast, changes);
+  if (!changes.empty()) changes.push_back(AtOffset("channels_last", ChannelsLast));
 }
 
 bool HasImages(const Call& call, Dtype) {
@@ -132,6 +152,9 @@ void ListLazyBits(const Call& call, const Surroundings&, Changes& changes) {
       return !std::exchange(operand.*bit, true);
     };
   };
+  // PyTorch resolves the bit of one target only, and not of what is written on the side.
+  const auto written = std::ranges::count_if(call.op->params, &Param::written);
+  if (written > (!call.op->foreach && (call.op->in_place || call.op->has_out) ? 1 : 0)) return;
   OnEach(call, "conj", "conj", set(&Operand::conj, true), changes);
   OnEach(call, "neg", "", set(&Operand::neg, false), changes);
 }
@@ -184,6 +207,12 @@ void ListChannelsLastUpstream(const Call& call, const Surroundings&, Changes& ch
   }
 }
 
+void ListTargetLayouts(const Call& call, const Surroundings&, Changes& changes) {
+  if (!call.op->in_place && !call.op->has_out) return;
+  changes.push_back(OnAll("transposed", Transpose));
+  changes.push_back(AtOffset("stepped", Step));
+}
+
 bool HasTensors(const Call& call, Dtype) { return call.op->has_out || !call.operands.empty(); }
 
 }  // namespace
@@ -199,6 +228,8 @@ const Variation kChannelsLast = {
 const Variation kChannelsLastUpstream = {
     .name = "upstream_channels_last", .list = ListChannelsLastUpstream, LAYOUT_VARIATION};
 const Variation kHugeStrides = {.name = "huge_stride", .list = ListHugeStrides, LAYOUT_VARIATION};
+const Variation kTargetLayouts = {
+    .name = "target_layouts", .list = ListTargetLayouts, LAYOUT_VARIATION};
 const Variation kUpstreams = {.name = "upstream", .list = ListUpstreams, LAYOUT_VARIATION};
 const Variation kLazyBits = {
     .name = "lazy_bits", .list = ListLazyBits, .keeps_targets = true, .safe = true};

@@ -51,7 +51,13 @@ void Paint(Call& call, const AxisGroup& group, const Pattern& pattern, Rng& rng)
 
 int64_t LongestExtent(const Call& call, const AxisGroup& group) {
   const std::string_view tabled = call.op->rules.Word(Rule::kMaxExtent);
-  const int64_t longest = tabled.empty() ? INT64_MAX : std::stoll(std::string(tabled));
+  int64_t longest = tabled.empty() ? INT64_MAX : std::stoll(std::string(tabled));
+  // It may return a tensor for each element of the axis.
+  const auto& returns = call.op->handle.schema().returns();
+  const bool splits = call.op->Find("dim") >= 0 && call.op->Find("chunks") < 0 &&
+                      call.op->Find("sections") < 0 &&
+                      (returns.empty() || returns[0].type()->kind() == c10::TypeKind::ListType);
+  if (splits) longest = std::min<int64_t>(longest, 257);
   return group.square ? std::min(longest, kLongestSquare) : longest;
 }
 
@@ -68,7 +74,10 @@ void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>&
       if (extent > LongestExtent(call, axes[group])) continue;
       const bool is_essential = std::ranges::count(essential, extent) > 0;
       for (size_t p = 0; p < (reduces ? std::size(kPatterns) : 1); ++p) {
-        if (reduces && p != i % std::size(kPatterns) && !(is_essential && p <= 1)) continue;
+        // An essential extent has the deciding value last, and a short one plain data as well.
+        if (reduces && !(is_essential ? p == 1 || (p == 0 && extent < 1 << 16)
+                                      : p == i % std::size(kPatterns)))
+          continue;
         const std::string name = Cat(axes[group].name, '=', extent, kPatterns[p].name);
         const auto apply = [=, &axes](Trial& trial, Rng& rng) {
           trial.max_bytes = std::max<size_t>(trial.max_bytes, extent * 40);
@@ -110,7 +119,16 @@ void ListTails(const Call& call, const Surroundings& around, Changes& changes) {
 void ListLongAxes(const Call& call, const Surroundings& around, Changes& changes) {
   ListExtents(call, around.axes, {(1 << 15) + 1, 65535, 65536, 65538, (1 << 20) + 1}, {65538},
               changes);
-  for (Change& change : changes) change.condition = "";
+  // These cost the most. Every axis passes 2^16; the other extents need only some axis, and the
+  // longest needs the first and the last.
+
+  for (Change& change : changes) {
+    change.condition = "";
+    const std::string extent = change.name.substr(change.name.find('='));
+    const bool last = change.name.starts_with(around.axes.back().name + '=');
+    if (!change.essential && !extent.starts_with("=65536"))
+      change.point = Cat(extent, last && extent.starts_with("=104"));
+  }
 }
 
 void ListLargeAxes(const Call& call, const Surroundings& around, Changes& changes) {
@@ -237,7 +255,7 @@ bool RaiseRank(Trial& trial, int64_t rank, std::optional<int64_t> dim, Rng& rng)
 }
 
 void ListHighRanks(const Call& call, const Surroundings&, Changes& changes) {
-  if (!HasAxes(call, {}) ||
+  if (!HasAxes(call, {}) || call.op->rules.Names(Rule::kCategory, "conv") ||
       std::ranges::any_of(call.operands, [](const Operand& o) { return o.values.numel() > 2048; }))
     return;
   for (const int64_t rank : {5, 6, 8, 17}) {

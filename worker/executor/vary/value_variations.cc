@@ -171,14 +171,13 @@ void ListSweeps(const Call& call, const Surroundings& around, Changes& changes) 
   const bool with_specials = around.settings.Claims("ieee754");
   for (int64_t band = 0; band < bands; ++band) {
     const std::string name = Cat("band", band);
-    const bool near_one = std::abs(2 * band - bands + 1) <= 3;
-    changes.push_back({name, near_one && band % 2 == 0 ? "sweep" : "",
+
+    changes.push_back({name, band == bands / 2 - 1 ? "sweep" : "",
                        [=, dtype = around.dtype](Trial& trial, Rng& rng) {
                          trial.call.operands[operands[0]].Set(
                              Band(dtype, band, bands, with_specials, rng));
                          return true;
-                       },
-                       name, near_one});
+                       }});
   }
 }
 
@@ -246,14 +245,17 @@ void ListRanges(const Call& call, const Surroundings& around, Changes& changes) 
     double factor, shift;
   };
   const bool narrow = LimitsOf(around.dtype).epsilon > 1e-4;
-  // Large logits; past float16's range; small; and a large mean with a tiny variance.
+  // Large logits, a large mean with a tiny variance, and what a narrower dtype would not hold.
   const Range ranges[] = {{"large", 30, 0},
                           {"past_float16", 1e5, 0},
                           {"tiny", narrow ? 1e-2 : 1e-6, 0},
                           {"shifted", narrow ? 0.5 : 0.1, narrow ? 64.0 : 4096.0},
-                          {"shifted_down", 1, -200}};
+                          {"shifted_down", 1, -200},
+                          {"past_float32", 1e50, 0},
+                          {"below_float32", 1e-50, 0}};
   for (const Range& range : ranges) {
-    if (range.factor * 10 > LimitsOf(around.dtype).highest) continue;
+    const Limits limits = LimitsOf(around.dtype);
+    if (range.factor * 10 > limits.highest || range.factor < limits.smallest_normal) continue;
     changes.push_back({range.name, range.shift > 0 || range.factor == 30 ? range.name : "",
                        [=](Trial& trial, Rng&) {
                          Operand& operand = trial.call.operands[operands[0]];

@@ -53,7 +53,7 @@ struct Variation {
 
 // layout_variations.cc
 extern const Variation kOffsets, kStrides, kExpansions, kChannelsLast, kLazyBits, kHugeStrides,
-    kUpstreams, kChannelsLastUpstream;
+    kUpstreams, kChannelsLastUpstream, kTargetLayouts;
 // Layouts that name no operand, for crossing with another variation's change.
 Changes CrossedLayouts(const Call& call, const Settings& settings);
 

@@ -1,0 +1,27 @@
+"""Measures each check's reach in float32 on cpu, and writes it to evidence/reach.json."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from tests.support.complete import BELOW_THE_LARGE_TIER, REACH_FILE, complete_project, reach_of
+
+
+def main(arguments: list[str]) -> int:
+    argparse.ArgumentParser(prog="./dev bench reach", description=__doc__).parse_args(arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        run = complete_project(Path(folder), "cpu").run("--dtype", "float32", *BELOW_THE_LARGE_TIER)
+        reach = reach_of(run.expect(0).result["results"])
+    for check, entry in reach.items():
+        missed = len(entry["not_reached"])
+        print(
+            f"{check:28} {entry['operators']:5} operators {entry['trials']:7} trials {missed:4} not reached"
+        )
+    lines = ",\n".join(
+        f" {json.dumps(check)}: {json.dumps(entry)}" for check, entry in reach.items()
+    )
+    REACH_FILE.write_text(f"{{\n{lines}\n}}\n")
+    return 0

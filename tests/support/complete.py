@@ -1,0 +1,42 @@
+"""Runs the complete template, less the large tier, and sums up how far its checks reached."""
+
+from __future__ import annotations
+
+import collections
+from pathlib import Path
+from typing import Any
+
+from tests.support.project import ROOT, Project
+
+REACH_FILE = ROOT / "evidence/reach.json"
+# The smallest tensor of the large tier has 16 MB.
+BELOW_THE_LARGE_TIER = ["--max-tensor-size", "15"]
+# What a run may meet: the device, and the legal differences that sim shows.
+BACKENDS = {"cpu": ("cpu", ""), "sim": ("sim", ""), "legal": ("sim", "all")}
+
+
+def complete_project(folder: Path, backend: str) -> Project:
+    device, legal = BACKENDS[backend]
+    project = Project(folder)
+    (folder / "manifest.json").unlink()
+    module = "torchcts_sim" if device == "sim" else None
+    template = (ROOT / "contracts/templates/complete.py").read_text()
+    (folder / "manifest.py").write_text(
+        f"{template}\nmanifest.update(device_name={device!r}, backend_import={module!r})\n"
+    )
+    project.environment["TORCHCTS_SIM_LEGAL"] = legal
+    return project
+
+
+def reach_of(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """By suite and check: the operators with a compared trial, and those that it fits with none."""
+    reach = collections.defaultdict(lambda: {"operators": 0, "trials": 0, "not_reached": []})
+    for case, record in sorted(results.items()):
+        suite, operator, check, _ = case.split("/")
+        entry = reach[f"{suite}/{check}"]
+        entry["trials"] += record["trials"]
+        if record["trials"]:
+            entry["operators"] += 1
+        else:
+            entry["not_reached"].append(operator)
+    return dict(sorted(reach.items()))
