@@ -50,7 +50,7 @@ def verdict_path(path: Path, flags: list[str]) -> Path:
 
 
 def clang_flags(command: str) -> list[str]:
-    """A GCC command's flags, less its output and the precompiled header, which clang cannot read."""
+    """A GCC command's flags, less its output and its precompiled header."""
     words = iter(shlex.split(command)[1:])
     flags = [f"--config={os.environ['CONDA_PREFIX']}/bin/x86_64-conda-linux-gnu-clang++.cfg"]
     for word in words:

@@ -38,9 +38,10 @@ def main(arguments: list[str]) -> int:
         for case, record in failed.items():
             first = record["failures"][0]
             print(f"{case}#{first['trial']} {first['call']}\n    {record['error_message'][:300]}")
+        trials = sum(record["trials"] for record in results.values())
         print(
-            f"{backend}: {len(results)} cases, {sum(r['trials'] for r in results.values())} trials, "
-            f"{len(failed)} failed, {seconds:.0f} s, {max(peaks.values()):.0f} MB in the largest process",
+            f"{backend}: {len(results)} cases, {trials} trials, {len(failed)} failed, "
+            f"{seconds:.0f} s, {max(peaks.values()):.0f} MB in the largest process",
             flush=True,
         )
         alarms += len(failed)

@@ -16,10 +16,8 @@ def main(arguments: list[str]) -> int:
         run = complete_project(Path(folder), "cpu").run("--dtype", "float32", *BELOW_THE_LARGE_TIER)
         reach = reach_of(run.expect(0).result["results"])
     for check, entry in reach.items():
-        missed = len(entry["not_reached"])
-        print(
-            f"{check:28} {entry['operators']:5} operators {entry['trials']:7} trials {missed:4} not reached"
-        )
+        counts = f"{entry['operators']:5} operators {entry['trials']:7} trials"
+        print(f"{check:28} {counts} {len(entry['not_reached']):4} not reached")
     lines = ",\n".join(
         f" {json.dumps(check)}: {json.dumps(entry)}" for check, entry in reach.items()
     )

@@ -27,6 +27,8 @@ enum Act {
   kCorrupts,         // Silently.
   kDiesIfCorrupted,  // In the CPU reference.
   kBreaksDevice,
+  kRightlyBreaksDevice,
+  kCrashesAnyCpuKernel,  // In its layout, which only a reference_only run gives CPU.
   kWedgesDevice,
 };
 
@@ -86,6 +88,7 @@ class FakeExecutor final : public Executor {
       if (act == kCrashesOnCpu || (act == kDiesIfCorrupted && corrupted_)) {
         return Die(trial, TrialStage::kReference);
       }
+      if (act == kCrashesAnyCpuKernel) return Die(trial, TrialStage::kDevice);
       if (request.reference_only()) continue;
       world_.unhealthy |= act == kWedgesDevice;
       corrupted_ |= act == kCorrupts;
@@ -99,7 +102,7 @@ class FakeExecutor final : public Executor {
       if (act == kIsSlow) result.set_duration_ms(180'000);
       result.set_trials(result.trials() + 1);
       if (act == kIsWrong || act == kBreaksDevice) result.add_failures()->set_trial(trial);
-      if (act == kBreaksDevice) {
+      if (act == kBreaksDevice || act == kRightlyBreaksDevice) {
         finished.set_broken_by_trial(trial);
         break;
       }
@@ -251,6 +254,18 @@ TEST_F(ShardRunnerTest, TrialsAfterOneThatBrokeTheDeviceRunInANewExecutor) {
 
 TEST_F(ShardRunnerTest, ABrokenTrialStaysAFailureThoughTheRestPass) {
   EXPECT_EQ(RunOne({kBreaksDevice, kPasses}).status(), v1::STATUS_FAIL);
+}
+
+TEST_F(ShardRunnerTest, AnExpectedErrorMayBreakTheDevice) {
+  const v1::CaseResult result = RunOne({kRightlyBreaksDevice, kPasses});
+  EXPECT_EQ(result.status(), v1::STATUS_PASS);
+  EXPECT_EQ(result.failed_trials(), 0);
+}
+
+TEST_F(ShardRunnerTest, ADeathOnTheDeviceIsExcusedIfCpuDiesOfThatLayoutToo) {
+  const v1::CaseResult result = RunOne({kCrashesAnyCpuKernel, kPasses});
+  EXPECT_EQ(result.status(), v1::STATUS_PASS);
+  EXPECT_EQ(result.left_out(0).reason(), "framework_bug");
 }
 
 TEST_F(ShardRunnerTest, AWedgedDeviceEndsTheWorkAndNamesTheCase) {

@@ -2,6 +2,7 @@
 
 #include <c10/core/ScalarType.h>
 
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,9 @@
 namespace torchcts {
 
 using Dtype = c10::ScalarType;
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // The dtypes that have cases.
 const std::vector<Dtype>& TestedDtypes();

@@ -101,8 +101,8 @@ at::Tensor RandomChoices(c10::IntArrayRef sizes, const at::Tensor& choices, Rng&
 std::pair<double, double> FiniteRange(const at::Tensor& tensor) {
   const at::Tensor wide = Widened(tensor);
   const auto* values = static_cast<const double*>(wide.const_data_ptr());
-  double low = INFINITY;
-  double high = -INFINITY;
+  double low = kInfinity;
+  double high = -kInfinity;
   for (size_t i = 0; i < wide.nbytes() / sizeof(double); ++i) {
     if (!std::isfinite(values[i])) continue;
     low = std::min(low, values[i]);

@@ -277,7 +277,8 @@ Outcome Execute(const Trial& trial, const Side& side) {
     }
     if (side.device != nullptr) side.device->Synchronize();
   };
-  if (!side.skip_call && (outcome.error = Catch(run, side.with_traceback))) return outcome;
+  if (!side.skip_call) outcome.error = Catch(run, side.with_traceback);
+  if (outcome.error) return outcome;
   outcome.random = draws && draws->Drew();
   transfer("could not copy a tensor back", [&] { stage->Read(results, outcome); });
   return outcome;

@@ -46,6 +46,7 @@ Operand UpstreamFor(const at::Tensor& output, const Trial& trial, Rng& rng) {
 std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors, const Side& side,
                               const Forward& forward) {
   std::vector<at::Tensor> inputs;
+  inputs.reserve(trial.differentiate.size());
   for (const int operand : trial.differentiate) {
     inputs.push_back(tensors[operand] = tensors[operand].detach().requires_grad_());
   }

@@ -134,7 +134,7 @@ at::Tensor Poison(c10::IntArrayRef sizes, Dtype dtype, int flavour) {
   if (!period.defined()) {
     // NaN spoils a sum, and a large number wins a maximum that ignores NaN.
     const double large = (flavour % 2 == 0 ? 1 : -1) * 23131.0;
-    const double odd = flavour == 0 && IsInexact(dtype) ? NAN : large + 1000;
+    const double odd = flavour == 0 && IsInexact(dtype) ? kNan : large + 1000;
     period = Cast(dtype == Dtype::Bool
                       ? TensorOf({1.0 - flavour % 2, 1.0 * (flavour % 2), 1.0 - flavour % 2})
                       : TensorOf({odd, large, odd, -large}),

@@ -54,8 +54,8 @@ std::optional<Finding> JudgeSupport(const Call& call, const at::Tensor& values) 
   const auto slack = [&](double end) {
     return end == std::round(end) && std::abs(end) <= 256 ? 0 : epsilon * std::abs(end);
   };
-  const double low = Limit(call, "low", -INFINITY);
-  const double high = Limit(call, "high", INFINITY);
+  const double low = Limit(call, "low", -kInfinity);
+  const double high = Limit(call, "high", kInfinity);
   const bool open = rules.Names(Rule::kSupport, "open") && slack(high) == 0;
   const double* x = numbers.const_data_ptr<double>();
   for (int64_t i = 0; i < numbers.numel(); ++i) {

@@ -433,7 +433,7 @@ class Comparison {
     const auto excess = [&](int64_t i) -> double {
       if (!inexact_) return 0;
       const double ratio = Size(actual_[i] - expected_[i]) / Bound(tolerance_.usable, expected_[i]);
-      return std::isnan(ratio) ? INFINITY : ratio;
+      return std::isnan(ratio) ? kInfinity : ratio;
     };
     const int64_t worst = *std::ranges::max_element(pending_, {}, excess);
     const Finding::Element element = {IndexText(actual_tensor_.sizes(), worst),

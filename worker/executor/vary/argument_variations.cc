@@ -242,7 +242,7 @@ void ListCasts(const Call& call, const Surroundings& around, Changes& changes) {
 }
 
 void ListAliases(const Call& call, const Surroundings&, Changes& changes) {
-  for (int second = 1; second < std::min<int>(std::ssize(call.operands), 4); ++second) {
+  for (int second = 1; second < std::min<int64_t>(std::ssize(call.operands), 4); ++second) {
     for (int first = 0; first < second; ++first) {
       const at::Tensor& a = call.operands[first].values;
       const at::Tensor& b = call.operands[second].values;
@@ -291,7 +291,7 @@ void OfferRepeats(const Change& other, Changes& changes) {
       Trial b = trial;
       if (!change(b, rng) || !SizeTargets(b) || !CpuAccepts(b.call)) return false;
       trial.before = {trial.call};
-      back ? void(trial.before.push_back(b.call)) : void(trial.call = b.call);
+      (back ? trial.before.emplace_back() : trial.call) = b.call;
       return true;
     };
     const std::string kind = other.name.substr(0, other.name.find_first_of("=:"));
@@ -360,7 +360,7 @@ void ListUnread(const Call& call, const Surroundings& around, Changes& changes) 
   const int factor = call.op->Find(call.op->rules.Word(Rule::kUnread));
   changes.push_back({"self:unread", "unread", [=](Trial& trial, Rng&) {
                        Operand& self = trial.call.operands[0];
-                       self.Set(Packed(self.values).fill_(NAN));
+                       self.Set(Packed(self.values).fill_(kNan));
                        if (factor >= 0) trial.call.args[factor].value = 0;
                        return true;
                      }});

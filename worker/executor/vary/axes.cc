@@ -106,6 +106,7 @@ Axes FindAxes(const Call& call) {
 bool Resize(Call& call, const Axes& axes, const std::vector<int64_t>& extents, int64_t max_elements,
             Rng& rng) {
   std::vector<std::vector<int64_t>> sizes;
+  sizes.reserve(call.operands.size());
   for (const Operand& operand : call.operands) sizes.push_back(operand.values.sizes().vec());
   std::vector<Argument> args = call.args;
   for (size_t group = 0; group < axes.size(); ++group) {

@@ -101,8 +101,8 @@ int64_t IndexBound(const Call& call, int operand) {
 
 void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rng) {
   const auto count = static_cast<int>(call.operands.size());
-  std::vector<int64_t> bounds;
-  for (int i = 0; i < count; ++i) bounds.push_back(IndexBound(call, i));
+  std::vector<int64_t> bounds(count);
+  for (int i = 0; i < count; ++i) bounds[i] = IndexBound(call, i);
   const auto resized = [&](int i) {
     return call.operands[i].values.sizes() != c10::IntArrayRef(sizes[i]);
   };

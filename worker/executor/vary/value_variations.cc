@@ -61,7 +61,8 @@ void ListSpecials(const Call& call, const std::vector<double>& specials, bool ig
     return;
   const std::vector<int> operands = FreeInexactOperands(call);
   if (operands.empty()) return;
-  const auto offer = [&](const std::string& name, const std::string& condition, auto change) {
+  const auto offer = [&](const std::string& name, const std::string& condition,
+                         const auto& change) {
     changes.push_back({name, condition, [=](Trial& trial, Rng& rng) {
                          trial.ignore_nans = ignore_nans;
                          return change(trial.call, rng);
@@ -112,11 +113,11 @@ void ListSpecials(const Call& call, const std::vector<double>& specials, bool ig
 }
 
 void ListNans(const Call& call, const Surroundings&, Changes& changes) {
-  ListSpecials(call, {NAN, INFINITY, -INFINITY}, false, changes);
+  ListSpecials(call, {kNan, kInfinity, -kInfinity}, false, changes);
 }
 
 void ListInfinities(const Call& call, const Surroundings&, Changes& changes) {
-  ListSpecials(call, {INFINITY, -INFINITY}, true, changes);
+  ListSpecials(call, {kInfinity, -kInfinity}, true, changes);
 }
 
 void ListSignedZeros(const Call& call, const Surroundings& around, Changes& changes) {
@@ -302,7 +303,7 @@ void ListTies(const Call& call, const Surroundings& around, Changes& changes) {
   const bool orders = call.op->rules.Has(Rule::kOrders);
   const Limits limits = LimitsOf(around.dtype);
   const double top =
-      IsInexact(around.dtype) && around.settings.Claims("ieee754") ? INFINITY : limits.highest;
+      IsInexact(around.dtype) && around.settings.Claims("ieee754") ? kInfinity : limits.highest;
   const double bottom = std::isinf(top) ? -top : limits.lowest;
   const std::pair<const char*, std::vector<double>> sets[] = {
       {"few_values", {1, 2, 3}},
