@@ -19,7 +19,8 @@ HERE = pathlib.Path(__file__).parent
 def cos(x):
     (HERE / "entered.tmp").write_text(str(os.getpid()))
     (HERE / "entered.tmp").rename(HERE / "entered")
-    while not (HERE / "open").exists():
+    deadline = time.monotonic() + 900  # So that the run of a test that failed ends too.
+    while not (HERE / "open").exists() and time.monotonic() < deadline:
         time.sleep(0.01)
     return x.cpu().cos().to(x.device)
 
