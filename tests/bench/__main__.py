@@ -21,8 +21,9 @@ def main(words: list[str]) -> int:
             print(f"  {name:10} {purpose}", file=sys.stderr)
         return 0 if words[0] in ("-h", "--help") else 2
     chosen: list[tuple[str, list[str]]] = []
-    for word in words or BENCHMARKS:
-        if word in BENCHMARKS and (not chosen or chosen[-1][0] != word):
+    words = words or list(BENCHMARKS)
+    for before, word in zip(["", *words], words, strict=False):
+        if word in BENCHMARKS and not before.startswith("-"):  # Not as in `--suite opinfo`.
             chosen.append((word, []))
         else:
             chosen[-1][1].append(word)

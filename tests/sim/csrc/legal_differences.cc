@@ -46,6 +46,9 @@ Outcome WideCompute(const Call& call) {
   if (!type || type == at::kDouble || !call.Get("rounding_mode").isNone() || !IsSmall(call)) {
     return std::nullopt;
   }
+  // In float32 CPU hands some operators to oneDNN, which stops at rank 12.
+  if (std::ranges::any_of(call.Inputs(), [](const Tensor& t) { return t.dim() > 12; }))
+    return std::nullopt;
   const c10::ScalarType wide = type == at::kFloat ? at::kDouble : at::kFloat;
   return Recompute(call, [&] {
     return DryRun(call, [&](const Tensor& t) { return t.dtype() == *type ? t.to(wide) : t; });

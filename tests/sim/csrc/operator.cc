@@ -10,8 +10,9 @@ namespace {
 
 // Composites that are not split up. copy_ would hand _copy_from a temporary in place of a lazily
 // conjugated target, and addr_ relies on two arguments having one address, which boxing loses.
-// ldexp with an integer exponent calls a dispatch stub that only built-in devices have.
-constexpr std::string_view kRunWhole = "copy_.default addr_.default ldexp.* ldexp_.*";
+// The rest call dispatch stubs that only built-in devices have.
+constexpr std::string_view kRunWhole =
+    "copy_.default addr_.default ldexp.* ldexp_.* mode.values conj_physical_.default";
 
 bool MatchesPattern(std::string_view word, std::string_view pattern) {
   const bool open_start = pattern.starts_with('*');

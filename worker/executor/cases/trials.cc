@@ -125,7 +125,7 @@ std::vector<TrialPlan> TrialPlanner::Plan(const Check& check, const Announce& an
   if (check.plain) {
     std::vector<size_t> all(subject_.samples.size());
     std::iota(all.begin(), all.end(), 0);
-    if (check.expect == Trial::kGradients) {
+    if (check.expect == Trial::kGradients || check.expect == Trial::kError) {
       std::erase_if(all, [&](size_t sample) { return IsBulky(subject_.samples[sample].call); });
     }
     // Primitives and random calls are few, and each was written for its own reason.

@@ -15,9 +15,14 @@ using Arrange = std::function<bool(Operand&)>;
 // Long lists are varied at their ends.
 constexpr int kListedMembers = 2;
 
+bool MustStayPlain(const Call& call, const Operand& operand) {
+  return call.ParamOf(operand).is_out && call.op->rules.Names(Rule::kUnchecked, "targets");
+}
+
 std::vector<int> VariedOperands(const Call& call) {
   std::vector<int> operands;
   for (int i = 0; i < std::ssize(call.operands); ++i) {
+    if (MustStayPlain(call, call.operands[i])) continue;
     const std::vector<int>& list = call.args[call.operands[i].param].operands;
     if (std::ranges::find(list, i) - list.begin() < kListedMembers || list.back() == i)
       operands.push_back(i);
@@ -30,7 +35,9 @@ bool Fits(Operand operand, const Arrange& arrange) { return arrange(operand); }
 Change OnAll(const std::string& kind, const Arrange& arrange) {
   return {"all:" + kind, "all:" + kind, [=](Trial& trial, Rng&) {
             bool changed = false;
-            for (Operand& operand : trial.call.operands) changed |= arrange(operand);
+            for (Operand& operand : trial.call.operands) {
+              changed |= !MustStayPlain(trial.call, operand) && arrange(operand);
+            }
             return changed;
           }};
 }
@@ -115,7 +122,9 @@ void ListExpansions(const Call& call, const Surroundings&, Changes& changes) {
     }
     if (long_axes > 0) {
       changes.push_back({name + ":expanded+offset,others:strided", "", [=](Trial& trial, Rng&) {
-                           for (Operand& other : trial.call.operands) Step(other);
+                           for (Operand& other : trial.call.operands) {
+                             if (!MustStayPlain(trial.call, other)) Step(other);
+                           }
                            for (int64_t axis = 0; axis < axes; ++axis) {
                              if (Expand(trial.call.operands[i], axis)) break;
                            }

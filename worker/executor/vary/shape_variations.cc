@@ -119,15 +119,15 @@ void ListTails(const Call& call, const Surroundings& around, Changes& changes) {
 void ListLongAxes(const Call& call, const Surroundings& around, Changes& changes) {
   ListExtents(call, around.axes, {(1 << 15) + 1, 65535, 65536, 65538, (1 << 20) + 1}, {65538},
               changes);
-  // These cost the most. Every axis passes 2^16; the other extents need only some axis, and the
-  // longest needs the first and the last.
+  // These cost the most. Every axis passes 2^16, and the other extents need only some axis. So
+  // does an out= form, whose functional form has them all.
 
   for (Change& change : changes) {
     change.condition = "";
     const std::string extent = change.name.substr(change.name.find('='));
-    const bool last = change.name.starts_with(around.axes.back().name + '=');
-    if (!change.essential && !extent.starts_with("=65536"))
-      change.point = Cat(extent, last && extent.starts_with("=104"));
+
+    if (call.op->has_out || (!change.essential && !extent.starts_with("=65536")))
+      change.point = extent;
   }
 }
 

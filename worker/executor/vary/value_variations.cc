@@ -163,8 +163,12 @@ at::Tensor Band(Dtype dtype, int64_t band, int64_t bands, bool with_specials, Rn
 
 void ListSweeps(const Call& call, const Surroundings& around, Changes& changes) {
   const std::vector<int> operands = FreeOperands(call);
-  if (!c10::isFloatingType(around.dtype) || !IsShapeFree(call) || operands.size() != 1 ||
-      call.op->seeded || call.op->rules.Has(Rule::kMaxExtent) ||
+  const auto is_first = [&](int i) {
+    return call.operands[i].param == call.operands[operands[0]].param;
+  };
+  if (!c10::isFloatingType(around.dtype) || !IsShapeFree(call) ||
+      !std::ranges::all_of(operands, is_first) || call.op->seeded ||
+      call.op->rules.Has(Rule::kMaxExtent) ||
       call.operands[operands[0]].values.scalar_type() != around.dtype) {
     return;
   }
@@ -175,10 +179,11 @@ void ListSweeps(const Call& call, const Surroundings& around, Changes& changes) 
 
     changes.push_back({name, band == bands / 2 - 1 ? "sweep" : "",
                        [=, dtype = around.dtype](Trial& trial, Rng& rng) {
-                         trial.call.operands[operands[0]].Set(
-                             Band(dtype, band, bands, with_specials, rng));
+                         for (const int i : operands)
+                           trial.call.operands[i].Set(Band(dtype, band, bands, with_specials, rng));
                          return true;
-                       }});
+                       },
+                       name, !call.op->has_out || band % 8 == 7});
   }
 }
 
