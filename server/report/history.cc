@@ -64,7 +64,7 @@ absl::StatusOr<fs::path> AddToHistory(DraftFile& draft, const fs::path& history_
   for (;; time += absl::Seconds(1)) {
     fs::path path =
         history_folder / absl::FormatTime("%Y-%m-%dT%H-%M-%SZ.json", time, absl::UTCTimeZone());
-    const absl::Status status = draft.Create(path);
+    absl::Status status = draft.Create(path);
     if (status.ok()) return path;
     if (!absl::IsAlreadyExists(status)) return status;
   }

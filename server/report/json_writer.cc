@@ -23,7 +23,7 @@ void AppendQuoted(std::string_view text, std::string& out) {
   out += '"';
   while (true) {
     const size_t clean = std::find_if(text.begin(), text.end(), NeedsEscape) - text.begin();
-    out.append(text.data(), clean);
+    out += text.substr(0, clean);
     if (clean == text.size()) break;
     const char c = text[clean];
     if (c == '\n') {

@@ -297,7 +297,7 @@ absl::StatusOr<json> ReadBody(const std::filesystem::path& path, const Tables* t
 }
 
 absl::StatusOr<std::filesystem::path> ReferenceTarget(const json& artifact) {
-  const std::filesystem::path target = artifact.is_string() ? artifact.get<std::string>() : "";
+  std::filesystem::path target = artifact.is_string() ? artifact.get<std::string>() : "";
   if (target.empty() || target.is_absolute() ||
       std::find(target.begin(), target.end(), "..") != target.end()) {
     return absl::DataLossError(absl::StrCat("its \"artifact\" is ", Shown(artifact),
