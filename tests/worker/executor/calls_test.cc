@@ -47,6 +47,11 @@ TEST(Twins, CarryTheArgumentsOver) {
   EXPECT_EQ(twin("aten::_foreach_add.Scalar"), "none");  // It has no alpha.
 }
 
+TEST(Twins, AnOutFormIsSizedByTheFormWithItsOwnDtypeArguments) {
+  const Call mm = TrialOf("mm", R"({"self": {"sizes": [2, 3]}, "mat2": {"sizes": [3, 4]}})").call;
+  EXPECT_EQ(MakeTwin(mm, *FindOperator("aten::mm.out")).value().functional, mm.op);
+}
+
 TEST(Axes, ThoseThatMustAgreeMoveTogether) {
   Call mm = TrialOf("mm", R"({"self": {"sizes": [3, 3]}, "mat2": {"sizes": [3, 3]}})").call;
   const Axes axes = FindAxes(mm);

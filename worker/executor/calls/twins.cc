@@ -120,12 +120,15 @@ const Operator* FunctionalForm(const Operator& op) {
     }
     return list;
   };
+  const auto dtypes = [](const Operator& of) {
+    return std::ranges::count(of.params, Param::kDtype, &Param::kind);
+  };
   const Operator* found = nullptr;
   for (const Operator* relative : Family(op.family)) {
     if (relative->base != op.base || relative->has_out || inputs(*relative) != inputs(op)) continue;
-    // Some come with and without a dtype.
-    if (found == nullptr || (relative->Find("dtype") < 0) == (op.Find("dtype") < 0))
-      found = relative;
+    // Some come with and without a dtype; a factory's out= form lacks the one that it has.
+    if (dtypes(*relative) == dtypes(op)) return relative;
+    if (found == nullptr) found = relative;
   }
   return found;
 }
