@@ -3,7 +3,6 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include <cmath>
 #include <cstdlib>
 #include <filesystem>
 
@@ -91,7 +90,8 @@ std::string HardwareKey(const v1::DeviceInfo& device, const std::string& host_na
                                            : static_cast<double>(system_memory_bytes) / kBytesPerGb;
   const std::string name =
       by_hardware ? device.hardware_name() : absl::StrCat(device.device_name(), "_", host_name);
-  return absl::StrCat(WordOf(name), "_", std::lround(gb), "gb");
+  // Rounded down, so that our files have the names that TorchCTS gives on the same machine.
+  return absl::StrCat(WordOf(name), "_", static_cast<int64_t>(gb), "gb");
 }
 
 }  // namespace torchcts

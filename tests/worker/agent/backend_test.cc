@@ -42,7 +42,7 @@ TEST(HardwareKey, IsAsInTorchCts) {
   device.set_device_name("cuda");
   device.set_hardware_name("NVIDIA A100-SXM4");
   device.set_device_memory_gb(39.6);
-  EXPECT_EQ(HardwareKey(device, "host", kMemory), "NVIDIA_A100SXM4_40gb");
+  EXPECT_EQ(HardwareKey(device, "host", kMemory), "NVIDIA_A100SXM4_39gb");
 }
 
 TEST(CatalogCache, ServesOnlyAWholeCatalogOfTheSameKey) {
