@@ -11,7 +11,6 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
 find_package(pugixml CONFIG REQUIRED)
-find_package(indicators CONFIG REQUIRED)
 
 # One precompiled header serves every service target: parsing these is most of a file's cost.
 set(TORCHCTS_COMMON_HEADERS
