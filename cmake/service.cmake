@@ -26,6 +26,7 @@ function(torchcts_precompile name)
   add_library(${name} OBJECT ${CMAKE_BINARY_DIR}/empty.cc)
   target_link_libraries(${name} PRIVATE protobuf::libprotobuf nlohmann_json::nlohmann_json)
   target_precompile_headers(${name} PRIVATE ${TORCHCTS_COMMON_HEADERS} ${ARGN})
+  torchcts_summarise_pch(${name})
 endfunction()
 torchcts_precompile(service_pch)
 

@@ -22,6 +22,16 @@ include_directories(${TORCHCTS_ROOT})
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
+# For ccache to serve a second clone, nothing that it hashes may hold the clone's path. Unity files
+# would; and so does a precompiled header, for which it reads this summary instead. Ours hold only
+# libraries' headers, which the environment fixes.
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+function(torchcts_summarise_pch target)
+  get_target_property(headers ${target} PRECOMPILE_HEADERS)
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/cmake_pch.hxx.gch.sum
+       CONTENT "${CMAKE_CXX_COMPILER} ${headers}")
+endfunction()
+
 # Programs look for their data in ../share/torchcts. In a build tree that is a set of links.
 function(torchcts_share name source)
   file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/torchcts)

@@ -33,3 +33,4 @@ target_link_libraries(torch_pch PRIVATE torch_libraries)
 target_precompile_headers(torch_pch PRIVATE
   <algorithm> <filesystem> <functional> <map> <optional> <set> <string> <vector>
   <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <ATen/TensorOperators.h> <torch/library.h>)
+torchcts_summarise_pch(torch_pch)

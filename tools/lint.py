@@ -36,7 +36,7 @@ def source(path: Path) -> tuple[bytes, list[Path]]:
     text = path.read_bytes().replace(bytes(ROOT) + b"/", b"")
     names = [name.decode() for name in INCLUDE.findall(text)]
     places = [folder / name for name in names for folder in (ROOT, path.parent, BUILD / "proto")]
-    return hashlib.sha256(text).digest(), [place for place in places if place.is_file()]
+    return hashlib.sha256(text).digest(), [p.resolve() for p in places if p.is_file()]
 
 
 def verdict_path(path: Path, flags: list[str]) -> Path:
