@@ -26,6 +26,9 @@ add_library(torch_libraries INTERFACE)
 target_include_directories(torch_libraries SYSTEM INTERFACE ${TORCH_INCLUDE_DIR})
 target_compile_definitions(torch_libraries INTERFACE _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI})
 target_link_libraries(torch_libraries INTERFACE ${TORCH_CPU_LIBRARY} ${TORCH_C10_LIBRARY})
+# CMake leaves a folder out of the run path if the compiler searches it, as conda's does its own.
+cmake_path(GET TORCH_CPU_LIBRARY PARENT_PATH torch_library_dir)
+target_link_options(torch_libraries INTERFACE LINKER:-rpath,${torch_library_dir})
 
 file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/empty.cc CONTENT "")
 add_library(torch_pch OBJECT ${CMAKE_BINARY_DIR}/empty.cc)

@@ -27,4 +27,4 @@ add_library(torchcts_executor SHARED)
 target_link_libraries(torchcts_executor PRIVATE executor_objects)
 
 add_executable(torchcts-executor main.cc)
-target_link_libraries(torchcts-executor PRIVATE torchcts_executor)
+target_link_libraries(torchcts-executor PRIVATE torchcts_executor torch_libraries)
