@@ -19,7 +19,7 @@ dependencies:
   - nlohmann_json=3
   - tomlplusplus=3
   - pugixml=1
-  - indicators=2
+  - openssl=3
   # Building.
   - gxx_linux-64=15
   - sysroot_linux-64=2.28
@@ -27,6 +27,7 @@ dependencies:
   - ninja
   - ccache
   - mold
+  - patchelf
   - pip
   - setuptools
   # Testing and linting.
