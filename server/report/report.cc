@@ -186,20 +186,37 @@ std::string QualityWarnings(const Scorecard& card) {
   return ShortTable({"Case", "Warning"}, rows);
 }
 
-std::string Failures(const Scorecard& card) {
+std::string FirstOperators(const std::set<std::string>& operators) {
   constexpr size_t kNamedOperators = 12;
+  std::vector<std::string> names;
+  for (const std::string& op : operators) {
+    if (names.size() == kNamedOperators) {
+      names.push_back(absl::StrCat("and ", operators.size() - kNamedOperators, " more"));
+      break;
+    }
+    names.push_back(MarkdownCode(op));
+  }
+  return absl::StrJoin(names, ", ");
+}
+
+std::string Reach(const Scorecard& card) {
+  Rows rows;
+  for (const auto& [check, operators] : card.reach) {
+    std::set<std::string> missed;
+    for (const auto& [op, reached] : operators) {
+      if (!reached) missed.insert(op);
+    }
+    rows.push_back({MarkdownCode(check), Text(std::ssize(operators) - std::ssize(missed)),
+                    FirstOperators(missed)});
+  }
+  return MarkdownTable({"Check", "Operators reached", "Not reached in any dtype"}, rows);
+}
+
+std::string Failures(const Scorecard& card) {
   Rows groups;
   for (const auto& [key, group] : card.failure_groups) {
-    std::vector<std::string> names;
-    for (const std::string& op : group.operators) {
-      if (names.size() == kNamedOperators) {
-        names.push_back(absl::StrCat("and ", group.operators.size() - kNamedOperators, " more"));
-        break;
-      }
-      names.push_back(MarkdownCode(op));
-    }
     groups.push_back({MarkdownCode(key.first), MarkdownCode(key.second), Text(group.cases),
-                      absl::StrJoin(names, ", ")});
+                      FirstOperators(group.operators)});
   }
   std::string out = MarkdownTable({"Symptom", "Check", "Cases", "Operators"}, groups);
   if (card.total.bad() > std::ssize(card.listed_failures)) {
@@ -247,6 +264,7 @@ std::string RenderReport(const json& metadata, const Scorecard& card, const Base
                    Section("DTYPE COVERAGE", CountsTable("Dtype", card.by_dtype)),
                    Section("SEMANTIC LEVELS", Levels(metadata, card)),
                    Section("IEEE 754 COMPLIANCE", CountsTable("Inputs", card.by_special_value)),
+                   card.reach.empty() ? "" : Section("REACH OF EACH CHECK", Reach(card)),
                    Section("QUALITY WARNINGS", QualityWarnings(card)),
                    Section("FAILURE RECORDS", Failures(card)),
                    with_audit ? Section("Not-Run Audit", Audit(card)) : "");

@@ -52,6 +52,9 @@ void Scorecard::Add(CaseRecord record) {
     if (!ran) entry.reason_groups |= ReasonGroupBit(record);
   }
 
+  if (!record.status.empty() && !record.check.empty()) {
+    reach[record.suite + "/" + record.check][record.op] |= ran;
+  }
   trials += record.trials;
   for (const auto& [reason, count] : record.left_out) left_out[reason] += count;
   if (record.status == "PASS") {

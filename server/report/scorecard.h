@@ -72,6 +72,8 @@ struct Scorecard {
   std::map<int, Counts> by_level;
   // "has_nan" and "has_inf".
   std::map<std::string, Counts> by_special_value;
+  // By "suite/check": each operator that had a case, and whether any of its trials was compared.
+  std::map<std::string, std::map<std::string, bool>> reach;
   // The capabilities that the manifest does not claim, as far as the cases show.
   std::set<std::string> declined_capabilities;
 

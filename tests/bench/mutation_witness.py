@@ -2,8 +2,8 @@
 
 usage: python -m tests.bench.mutation_witness FAULT...
 
-It takes valid calls from PyTorch's own samples, and gives them what each fault waits for. It prints
-a JSON object of the faults for which it has one of two kinds of evidence: CPU rejects every dtype
+It takes valid calls from PyTorch's own samples, or from contracts/overloads.jsonc where those have
+none, and gives them what each fault waits for. It prints a JSON object of the faults for which it has one of two kinds of evidence: CPU rejects every dtype
 that the fault needs, or the fault bent many calls and no bit of any result changed. A fault that
 it cannot trigger is not excused.
 """
@@ -16,10 +16,12 @@ import itertools
 import json
 import math
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -38,6 +40,8 @@ PROVOKED_CALLS = 300
 ENOUGH_CALLS = 50
 
 SPECIAL_FLOATS = [math.nan, math.inf, -math.inf, 0.0, -0.0, 1.0, -1.0, 0.1, -2.5, 1e-30, 3e30]
+# A polynomial's degree is a count of steps.
+SMALL_DEGREES = [0, 1, 2, 3, 9, 128, 200, 255, -1, -(2**24) - 1, 3 - 2**32]
 SPECIAL_INTEGERS = [0, 1, -1, 2, 3, 127, 128, 200, 255, 2**24, 2**24 + 1, 2**31, 2**32, 2**32 + 1]
 
 
@@ -65,6 +69,7 @@ LAYOUT_KINDS = ["input_offset", "misaligned_input", "input_strides", "gapped_inp
 PROVOCATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     **dict.fromkeys(VALUE_KINDS, with_special_values),
     **dict.fromkeys(LAYOUT_KINDS, lambda tensor: among_other_values(with_special_values(tensor))),
+    "aliased_out": with_special_values,
     "expanded_input": lambda tensor: expanded(with_special_values(tensor)),
 }
 
@@ -124,6 +129,25 @@ def record(families: set[str]) -> dict[Any, list[Arguments]]:
     return recorder.calls
 
 
+def add_authored(families: set[str], calls: dict[Any, list[Arguments]]) -> None:
+    def decode(value: Any) -> Any:
+        if isinstance(value, list):
+            return [decode(item) for item in value]
+        if not isinstance(value, dict):
+            return torch.float32 if value == "tested" else value
+        low, high = value.get("range", (-9, 9))
+        drawn = torch.rand(value["sizes"]) * (high - low) + low
+        given = torch.tensor(value["values"]).view(drawn.shape) if "values" in value else drawn
+        return given.to(getattr(torch, value.get("dtype", "float32")))
+
+    text = (Path(__file__).parents[2] / "contracts/overloads.jsonc").read_text()
+    for call in json.loads(re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE)):
+        base, _, name = call["op"].removeprefix("aten::").partition(".")
+        overload = getattr(getattr(torch.ops.aten, base), name or "default")
+        if family(overload) in families:
+            calls[overload].append({key: decode(value) for key, value in call["args"].items()})
+
+
 def inputs_of(overload: Any) -> list[tuple[str, str]]:
     return [(a.name, str(a.type)) for a in overload._schema.arguments if not a.is_out]
 
@@ -134,14 +158,21 @@ def retyped(arguments: Arguments, dtype: torch.dtype, change: Callable[[Tensor],
     main = next((t.dtype for t in tensors if t.is_floating_point()), tensors[0].dtype)
     if not dtype.is_floating_point and not dtype.is_complex:
         arguments = tree_map_only(float, lambda x: math.ceil(x) if abs(x) < 1e9 else x, arguments)
-    return tree_map_only(Tensor, lambda t: change(t.to(dtype)) if t.dtype == main else t, arguments)
+    changed = tree_map_only(
+        Tensor, lambda t: change(t.to(dtype)) if t.dtype == main else t, arguments
+    )
+    if isinstance(degree := changed.get("n"), Tensor):
+        small = torch.tensor(SMALL_DEGREES)[torch.randint(len(SMALL_DEGREES), degree.shape)]
+        changed["n"] = degree.where(degree.double().abs() < 256, small.to(degree.dtype))
+    return changed
 
 
 def run(overload: Any, recorded: Any, arguments: Arguments, device: str) -> str:
     """Everything that a call leaves behind. `recorded` tells what its out= arguments are like."""
 
     def placed(where: str) -> Arguments:
-        return tree_map_only(Tensor, lambda t: moved(t, where, False), arguments)
+        copies = {id(t): moved(t, where, False) for t in tensors_of(arguments)}
+        return tree_map_only(Tensor, lambda t: copies[id(t)], arguments)
 
     given = placed(device)
     if outs := [a.name for a in overload._schema.arguments if a.is_out]:
@@ -151,22 +182,40 @@ def run(overload: Any, recorded: Any, arguments: Arguments, device: str) -> str:
 
 
 def samples_of(overload: Any, calls: dict[Any, list[Arguments]]) -> Iterator[tuple[Any, Arguments]]:
+    """The calls of the overloads with the same inputs, or with tensors for some of its numbers."""
+    wanted = inputs_of(overload)
+    numbers = [name for name, kind in wanted if kind == "number"]
+    as_tensors = [(name, "Tensor" if name in numbers else kind) for name, kind in wanted]
     for recorded, many in calls.items():
-        if family(recorded) == family(overload) and inputs_of(recorded) == inputs_of(overload):
-            for arguments in many:
-                if any(0 < tensor.numel() < 10_000 for tensor in tensors_of(arguments)):
-                    yield recorded, arguments
+        if family(recorded) != family(overload):
+            continue
+        for arguments in many:
+            if not all(0 < tensor.numel() < 10_000 for tensor in tensors_of(arguments)):
+                continue
+            if inputs_of(recorded) == wanted:
+                yield recorded, arguments
+            elif [
+                (name, kind.replace("number", "Tensor")) for name, kind in inputs_of(recorded)
+            ] == as_tensors:
+                firsts = {
+                    name: torch.as_tensor(arguments[name]).flatten()[0].item()
+                    for name in numbers
+                    if name in arguments
+                }
+                yield recorded.overloadpacket, {**arguments, **firsts}
 
 
 def evidence(fault: str, calls: dict[Any, list[Arguments]]) -> str:
     kind, overload = fault.split(":")[0], find_overload(fault)
     needed = torchcts_sim.fault_kinds()[kind]
 
-    def accepted(dtype: torch.dtype, change: Callable[[Tensor], Tensor]) -> list[Any]:
+    def accepted(dtype: torch.dtype, change: Callable[..., Tensor], alias: bool = False) -> Any:
         good = []
         for recorded, arguments in samples_of(overload, calls):
             with contextlib.suppress(Exception):
                 varied = retyped(arguments, dtype, change)
+                if alias:
+                    varied = tree_map_only(Tensor, lambda _, v=varied: tensors_of(v)[0], varied)
                 run(overload, recorded, varied, "cpu")
                 good.append((recorded, varied))
         return good
@@ -176,14 +225,14 @@ def evidence(fault: str, calls: dict[Any, list[Arguments]]) -> str:
 
     dtypes = [name for name in needed or ["float32", "int64"] if takes(name)]
     if not dtypes:
-        known = needed and (takes("float32") or takes("int64"))
+        known = needed and any(map(takes, ["float32", "int64", "int8"]))
         return f"CPU does not take {', '.join(needed)}" if known else ""
     if kind not in PROVOCATIONS:
         return ""
     provoked = []
     for name in itertools.islice(itertools.cycle(dtypes), PROVOKED_CALLS):
         if len(provoked) < PROVOKED_CALLS:
-            provoked += accepted(getattr(torch, name), PROVOCATIONS[kind])
+            provoked += accepted(getattr(torch, name), PROVOCATIONS[kind], kind == "aliased_out")
     right = [run(overload, *call, "sim") for call in provoked]
     torchcts_sim.set_faults(fault)
     same = all(run(overload, *call, "sim") == r for call, r in zip(provoked, right, strict=True))
@@ -214,7 +263,9 @@ def main(faults: list[str]) -> None:
     torch.manual_seed(0)
     kinds = torchcts_sim.fault_kinds()
     faults = [f for f in faults if (kind := f.split(":")[0]) in PROVOCATIONS or kinds[kind]]
-    calls = record({family(find_overload(fault)) for fault in faults}) if faults else {}
+    families = {family(find_overload(fault)) for fault in faults}
+    calls = record(families) if faults else {}
+    add_authored(families, calls)
     found = {fault: in_child(lambda fault=fault: evidence(fault, calls)) for fault in faults}
     print(json.dumps({fault: text for fault, text in found.items() if text}))
 

@@ -52,6 +52,13 @@ def test_a_varied_trial_reruns_alone_on_the_same_inputs(project):
     assert reseeded.get("failures") != [failure]
 
 
+def test_the_report_names_what_a_variation_could_not_reach(project):
+    missed = json.loads(REACH_FILE.read_text())["operators/tails"]["not_reached"][0]
+    project.run("operators/sum/tails/float32", f"operators/{missed}/tails/float32").expect(0)
+    row = f"| `operators/tails` | 1 | `{missed}` |"
+    assert row in project.artifact("*_report.md").read_text()
+
+
 def test_a_trial_that_does_not_exist_is_no_pass(project):
     run = project.run("opinfo/sin/forward/float32#s99999").expect(1)
     assert "has no trial s99999" in run.out + run.err

@@ -29,8 +29,9 @@ Outcome RunWithChanged(
 using Change = std::optional<c10::IValue>;
 
 bool IsNumber(const c10::Argument& argument) {
-  return KindOf(argument) == c10::TypeKind::NumberType ||
-         KindOf(argument) == c10::TypeKind::FloatType;
+  // A grad_factor is only kept for the backward pass.
+  return argument.name() != "grad_factor" && (KindOf(argument) == c10::TypeKind::NumberType ||
+                                              KindOf(argument) == c10::TypeKind::FloatType);
 }
 
 bool TakesFractions(const Operator& op) {

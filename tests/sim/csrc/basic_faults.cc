@@ -135,7 +135,9 @@ bool IsPosition(const c10::Argument& argument) {
   return IsInput(argument) && Among(argument.name(), "index indices");
 }
 
-bool ChecksPositions(const Operator& op) { return ReadsValues(op) && !op.Is("*backward*"); }
+bool ChecksPositions(const Operator& op) {
+  return ReadsValues(op) && !op.Is("*backward* _unsafe_*");
+}
 
 Outcome UncheckedIndex(const Call& call) {
   if (CpuAccepts(call)) return std::nullopt;

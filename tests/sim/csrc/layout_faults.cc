@@ -100,9 +100,9 @@ constexpr Kind kLayoutFaults[] = {
     {"output_strides", Writes<WithoutStrides>, WritesArray},
     {"partial_broadcast", BroadcastByModulo, Broadcasts},
     {"stale_strides", StaleStrides, ReadsValues, ArrayNames},
-    {"conj_bit", Reads<WithoutConjBit>, SeesLazyBit<c10::DispatchKey::Conjugate>, InputNames,
+    {"conj_bit", Reads<WithoutConjBit>, SeesLazyBit<c10::DispatchKey::Conjugate>, ValueNames,
      "complex64 complex128"},
-    {"neg_bit", Reads<WithoutNegBit>, SeesLazyBit<c10::DispatchKey::Negative>, InputNames},
+    {"neg_bit", Reads<WithoutNegBit>, SeesLazyBit<c10::DispatchKey::Negative>, ValueNames},
 };
 
 }  // namespace

@@ -51,7 +51,9 @@ Outcome WideCompute(const Call& call) {
     return std::nullopt;
   const c10::ScalarType wide = type == at::kFloat ? at::kDouble : at::kFloat;
   return Recompute(call, [&] {
-    return DryRun(call, [&](const Tensor& t) { return t.dtype() == *type ? t.to(wide) : t; });
+    // Packed, or the wider kernel's own trouble with strides would come along.
+    return DryRun(
+        call, [&](const Tensor& t) { return t.dtype() == *type ? t.to(wide).contiguous() : t; });
   });
 }
 

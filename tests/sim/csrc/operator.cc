@@ -12,7 +12,8 @@ namespace {
 // conjugated target, and addr_ relies on two arguments having one address, which boxing loses.
 // The rest call dispatch stubs that only built-in devices have.
 constexpr std::string_view kRunWhole =
-    "copy_.default addr_.default ldexp.* ldexp_.* mode.values conj_physical_.default";
+    "copy_.default addr_.default ldexp.* ldexp_.* mode.values conj_physical_.default "
+    "kaiser_window.beta kaiser_window.periodic kaiser_window.default";
 
 bool MatchesPattern(std::string_view word, std::string_view pattern) {
   const bool open_start = pattern.starts_with('*');

@@ -58,6 +58,8 @@ Outcome RandomRange(const Call& call) {
   Call wider = call;
   if (bound.isInt()) {
     wider.Set("to high", bound.toInt() + 1);
+  } else if (bound.isTensor()) {
+    wider.Set("high", bound.toTensor().add(1));
   } else if (bound.isDouble()) {
     wider.Set("to", bound.toDouble() + (bound.toDouble() - call.Get("from").toDouble()) / 20);
   } else {

@@ -19,7 +19,8 @@ struct Placement {
 };
 
 // Never drawn by a seed, though they can be named: overloads for tensors or libraries that sim
-// does not have, and PyTorch's own plumbing, which is no backend's to implement.
+// does not have, those that PyTorch sends only to its CPU, and its own plumbing, which is no
+// backend's to implement.
 constexpr std::string_view kNotDrawn =
     "*sparse* *nested* *mkldnn* *nnpack* *cudnn* *_for_cpu* *_cpu_fallback* *quantized* "
     "quantize_per* dequantize _make_per_* *coalesced *indices_copy indices values values_copy "
@@ -27,7 +28,9 @@ constexpr std::string_view kNotDrawn =
     "_foobar *sym_* _assert_* _functional_* _make_dep_token _print from_file _fw_primal* "
     "_make_dual* _has_same_storage_numel _new_zeros_with_same_feature_meta lift* detach* "
     "is_pinned _pin_memory is_same_size _lazy_clone _linalg_check_errors _fused_sdp_choice "
-    "record_stream _copy_from* sspaddmm";
+    "record_stream _copy_from* sspaddmm _spdiags _efficientzerotensor *slow_conv* _add_relu "
+    "_batch_norm_no_update "
+    "_dyn_quant_* _upsample_lanczos2d_aa*";
 
 bool CanBeDrawn(const Operator& op) {
   return !op.Is(kNotDrawn) && !op.Has("names") &&

@@ -124,7 +124,7 @@ bool TakesZeroDim(const Operator& op) {
   return TakesAnyRank(op) && !op.Is(
                                  "cat _chunk_cat *diag* glu* linalg_cross renorm _fft_* index "
                                  "*_layer_norm _weight_norm* select* slice* narrow* split* "
-                                 "unbind* unique_dim* rot90");
+                                 "unbind* unique_dim* rot90 *per_channel* _masked_softmax*");
 }
 
 Outcome ZeroDim(const Call& call) {

@@ -45,7 +45,8 @@ bool IsOption(const c10::Argument& argument) {
   constexpr std::string_view kHints =
       "layout device pin_memory non_blocking generator memory_format sparse* sorted stable "
       "check_errors assume_unique implicit unsafe benchmark deterministic cudnn_enabled allow_tf32 "
-      "half_to_float driver compute_mode return_debug_mask running_* save_*";
+      "half_to_float use_fast_accum grad_factor driver compute_mode return_debug_mask running_* "
+      "save_*";
   return !IsTarget(argument) && !Among(argument.name(), kHints) &&
          (argument.default_value() || argument.type()->kind() == c10::TypeKind::OptionalType ||
           argument.type()->kind() == c10::TypeKind::BoolType);
@@ -133,6 +134,7 @@ bool CombinesElements(const Operator& op) {
 
 bool GivesOneNumber(const Operator& op) {
   return op.Is("dot vdot trace dist scalar_tensor _is_all_true _is_any_true _amp_update_scale") ||
+         Among(op.name, "bucketize.Scalar* searchsorted.Scalar*") ||
          (op.Is("sum prod mean max min all any median nanmedian norm powsum") && !op.Has("dim"));
 }
 
@@ -160,9 +162,13 @@ std::vector<std::string> ValueNames(const Operator& op) {
 }
 
 std::vector<std::string> ArrayNames(const Operator& op) {
-  if (op.Is("linspace logspace _amp_update_scale")) return {};
+  // The last two are told the strides that they read with.
+  if (op.Is("linspace logspace _amp_update_scale as_strided_copy _reshape_alias_copy")) return {};
   return Without(op, InputNames(op), [&](const c10::Argument& argument) {
-    return Among(argument.name(), "total_weight lr grad_scale found_inf inv_scale state_steps") ||
+    return Among(argument.name(),
+                 "total_weight lr grad_scale found_inf inv_scale state_steps observer_on "
+                 "fake_quant_*") ||
+           (Among(argument.name(), "scale zero_point") && op.Is("*per_tensor*")) ||
            (argument.name() == "value" && op.Is("*fill"));
   });
 }
@@ -176,7 +182,7 @@ std::vector<std::string> ImageNames(const Operator& op) {
     const std::string& name = argument.name();
     return Among(name, "bias running_* save_* mean rstd boundaries") ||
            (name == "weight" && op.Is("*_norm *_norm_* nll_loss*")) ||
-           (name == "index" && op.Is("index_*"));
+           (name == "target" && op.Is("nll_loss*")) || (name == "index" && op.Is("index_*"));
   });
 }
 

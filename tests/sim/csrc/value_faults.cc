@@ -81,10 +81,11 @@ bool KeepsSignOfZero(const Operator& op) {
          op.Is(
              "copy _to_copy clone neg mul div reciprocal sqrt rsqrt pow atan2 copysign signbit "
              "ceil floor round trunc sin tan asin atan sinh tanh asinh atanh expm1 log1p erf "
-             "erfinv digamma complex");
+             "digamma complex");
 }
 
 bool Promotes(const Operator& op) {
+  if (Among(op.name, "copysign_.*")) return false;  // One float has the sign of any other.
   return (CombinesElements(op) && !op.Is("*_backward lerp complex polar heaviside masked_fill")) ||
          (ReadsValues(op) && op.Is("cat stack"));
 }

@@ -33,6 +33,7 @@ constexpr Row kRows[] = {
     {Dtype::ComplexHalf, "complex32", kHalf},
     {Dtype::ComplexFloat, "complex64", kFloat},
     {Dtype::ComplexDouble, "complex128", kDouble},
+    {Dtype::Float8_e4m3fn, "float8_e4m3fn", {-448, 448, 0x1p-3, 0x1p-6}},
 };
 
 const Row* FindRow(Dtype dtype) {
@@ -45,7 +46,9 @@ const Row* FindRow(Dtype dtype) {
 const std::vector<Dtype>& TestedDtypes() {
   static const std::vector<Dtype> dtypes = [] {
     std::vector<Dtype> all;
-    for (const Row& row : kRows) all.push_back(row.dtype);
+    for (const Row& row : kRows) {
+      if (!c10::isFloat8Type(row.dtype)) all.push_back(row.dtype);  // Only operands have it.
+    }
     return all;
   }();
   return dtypes;

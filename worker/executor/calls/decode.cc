@@ -9,6 +9,7 @@
 #include "worker/executor/base/rng.h"
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
+#include "worker/executor/calls/layouts.h"
 
 namespace torchcts {
 namespace {
@@ -140,6 +141,7 @@ Call DecodeArguments(const Operator& op, const Json& json, Dtype tested, std::st
     const Dtype dtype = DecodeDtype(tensor.value("dtype", Json("tested")), tested);
     Operand operand =
         recorded ? RecordedOperand(tensor, dtype, file) : AuthoredOperand(tensor, dtype, rng);
+    if (tensor.value("transposed", false)) Transpose(operand);
     operand.on_host = op.rules.Names(Rule::kHostArguments, op.params[param].name);
     places[number] = call.Append(param, std::move(operand));
   };

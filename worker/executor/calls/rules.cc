@@ -44,6 +44,8 @@ constexpr const char* kRuleNames[] = {"category",
                                       "number_operands",
                                       "unread",
                                       "max_extent",
+                                      "max_value",
+                                      "differentiable",
                                       "huge"};
 static_assert(std::size(kRuleNames) == static_cast<size_t>(Rule::kCount));
 

@@ -42,6 +42,8 @@ enum class Rule {
   kNumberOperands,
   kUnread,
   kMaxExtent,
+  kMaxValue,
+  kDifferentiable,
   kHuge,
   kCount,
 };

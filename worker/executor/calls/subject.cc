@@ -166,9 +166,14 @@ std::optional<Subject> Library::LoadRecorded(Subject subject) {
 void Library::LoadOverload(const Operator& op, Subject& subject) {
   const Corpus& corpus = CorpusOf(subject.dtype);
   const Group* own = corpus.Find("overload", ShortName(op));
-  if (own != nullptr && own->source == "opinfo") return;
   subject.form = FormOf(op, own);
-  AddTwins(AuthoredSamples(Table("overloads"), subject.dtype, op.family), op, subject);
+  std::vector<Sample> authored = AuthoredSamples(Table("overloads"), subject.dtype, op.family);
+  // An OpInfo's own overload has its cases, but for the calls that were written for it.
+  const bool has_opinfo = own != nullptr && own->source == "opinfo";
+  std::erase_if(authored,
+                [&](const Sample& sample) { return has_opinfo && sample.call.op != &op; });
+  AddTwins(authored, op, subject);
+  if (has_opinfo) return;
 
   std::vector<const Operator*> sources = Family(op.family);
   std::ranges::stable_sort(sources, std::greater(), [&](const Operator* source) {

@@ -124,8 +124,13 @@ const Operator* FunctionalForm(const Operator& op) {
     return std::ranges::count(of.params, Param::kDtype, &Param::kind);
   };
   const Operator* found = nullptr;
-  for (const Operator* relative : Family(op.family)) {
-    if (relative->base != op.base || relative->has_out || inputs(*relative) != inputs(op)) continue;
+  std::vector<const Operator*> relatives = Family(op.family);
+  // A few exist only under a private name.
+  if (relatives.size() == 1) relatives = Family("_" + op.family);
+  for (const Operator* relative : relatives) {
+    if (!relative->base.ends_with(op.base) || (relative->foreach && !op.foreach) ||
+        relative->has_out || inputs(*relative) != inputs(op))
+      continue;
     // Some come with and without a dtype; a factory's out= form lacks the one that it has.
     if (dtypes(*relative) == dtypes(op)) return relative;
     if (found == nullptr) found = relative;

@@ -37,7 +37,13 @@ std::string ContractKey(const Subject& subject, const Check& check) {
     case Subject::kOverload:
       break;
   }
-  return subject.op;
+  return subject.op + (check.expect == Trial::kGradients ? ":backward" : "");
+}
+
+bool IsDifferentiable(const Subject& subject) {
+  if (subject.group != nullptr) return subject.group->differentiable;
+  return subject.form == "functional" &&
+         subject.samples[0].call.op->rules.Has(Rule::kDifferentiable);
 }
 
 void ExplainNoCalls(const Subject& subject, CaseInfo& info) {
@@ -66,7 +72,7 @@ class SubjectCases {
 
   void Add(const Check& check, std::vector<CaseInfo>& cases) const {
     const bool backward = check.expect == Trial::kGradients;
-    if (backward && (!subject_.group->differentiable ||
+    if (backward && (!IsDifferentiable(subject_) ||
                      std::ranges::all_of(subject_.samples, [](const Sample& sample) {
                        return DifferentiableOperands({sample.call}).empty();
                      }))) {

@@ -35,6 +35,11 @@ Check Backward(const char* suite, const char* name, int level,
           Trial::kGradients};
 }
 
+Check OfOverloads(Check check) {
+  check.subjects = kOverload;
+  return check;
+}
+
 Check Large(const Variation& variation, double elements) {
   Check check = Light(Varied("stress", 8, variation));
   check.large_elements = elements;
@@ -117,7 +122,12 @@ const std::vector<Check>& Checks() {
              5,
              kOverload,
              {&kLimits, &kRanges, &kTies, &kDuplicates, &kAccumulations, &kSweeps}}),
+      OfOverloads(Plain(Backward("autograd", "gradients", 3, {&kUpstreams}))),
+      OfOverloads(
+          Light(Backward("autograd", "varied_gradients", 5,
+                         {&kOffsets, &kStrides, &kExpansions, &kEmpty, &kTails, &kRanges}))),
       Light({"stress", "long_axis", 8, kOverload, {&kLongAxes}}),
+      OfOverloads(Large(kHugeStrides, 0x1p31)),
 
       Plain({"rng", "seed", 3, Subject::kRandom, {}, {"rng"}, Trial::kSeeding}),
       Plain({"rng",
@@ -147,7 +157,10 @@ const std::vector<Check>& Checks() {
 
 bool Suits(const Variation& variation, const Call& call, Trial::Expect expect) {
   if (expect == Trial::kGradients && call.op->in_place) return false;
-  return variation.safe || !call.op->rules.Has(Rule::kUnchecked);
+  const Rules& rules = call.op->rules;
+  if (rules.Names(Rule::kUnchecked, "as_given")) return &variation == &kTargets;
+  return variation.safe || !rules.Has(Rule::kUnchecked) ||
+         (variation.resizes && HasTabledAxes(rules));
 }
 
 }  // namespace torchcts

@@ -56,16 +56,29 @@ Changes TrialPlanner::ChangesOf(const Check& check, const Variation& variation, 
   return changes;
 }
 
+const std::vector<size_t>& TrialPlanner::Pool(size_t size, const Announce& announce) {
+  if (pools_.contains(size)) return pools_[size];
+  // An in-place twin inherits calls that broadcast its target, which CPU refuses.
+  std::vector<size_t> usable = subject_.variable;
+  std::vector<size_t> pool;
+  for (size_t before = 0; before != usable.size();) {
+    before = usable.size();
+    pool = ChooseSamples(subject_.samples, usable, size, false);
+    for (const size_t sample : pool) {
+      const Prepared* prepared = Prepare(sample, /*with_axes=*/false, announce);
+      if (prepared == nullptr || !prepared->call) std::erase(usable, sample);
+    }
+  }
+  return pools_[size] = usable.empty() ? usable : pool;
+}
+
 void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
                                  const Announce& announce, std::vector<TrialPlan>& plans) {
   size_t size = !variation.needs_axes ? kPool : check.light ? kLightPool : kPoolWithAxes;
   if (SampleCap(check) > 0) size = std::min<size_t>(size, SampleCap(check));
-  if (!pools_.contains(size))
-    pools_[size] = ChooseSamples(subject_.samples, subject_.variable, size, false);
-
   std::vector<std::pair<size_t, Change>> candidates;
   std::map<size_t, std::vector<uint64_t>> features;
-  for (const size_t sample : pools_[size]) {
+  for (const size_t sample : Pool(size, announce)) {
     features[sample] = FeaturesOf(subject_.samples[sample].call);
     for (Change& change : ChangesOf(check, variation, sample, announce)) {
       if (change.essential || !check.light) candidates.emplace_back(sample, std::move(change));
@@ -89,15 +102,18 @@ void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
   std::vector<size_t> chosen;
   for (const size_t i : Cover(items)) chosen.push_back(order[i]);
 
-  const size_t most_crossed = check.light            ? kLightCrossings
-                              : variation.needs_axes ? kCrossingsWithAxes
-                                                     : kCrossings;
+  // Size must meet each layout even in a light design.
+  const size_t most_crossed = check.light && &variation != &kTails ? kLightCrossings
+                              : variation.needs_axes               ? kCrossingsWithAxes
+                                                                   : kCrossings;
   std::vector<TrialPlan> crossed;
   std::map<std::string, size_t> crossings;
   rng.Shuffle(chosen);
   for (const size_t i : chosen) {
     const auto& [sample, change] = candidates[i];
-    if (!variation.crossed || !change.essential || crossed.size() == most_crossed) continue;
+    if (!variation.crossed || !change.essential || !change.crossed ||
+        crossed.size() == most_crossed)
+      continue;
     Changes layouts = CrossedLayouts(*prepared_[sample].call, settings_);
     rng.Shuffle(layouts);
     // The layout that has met this variation least.

@@ -48,6 +48,8 @@ class TrialPlanner {
   const Prepared* Prepare(size_t sample, bool with_axes, const Announce& announce);
   Changes ChangesOf(const Check& check, const Variation& variation, size_t sample,
                     const Announce& announce);
+  // Few samples that CPU accepts, and that have every option between them.
+  const std::vector<size_t>& Pool(size_t size, const Announce& announce);
   void PlanVariation(const Check& check, const Variation& variation, const Announce& announce,
                      std::vector<TrialPlan>& plans);
   int SampleCap(const Check& check) const;

@@ -315,7 +315,8 @@ bool SizeTargets(Trial& trial) {
     call.args[param].operands.clear();
     for (const Result& target : targets) {
       if (!target.tensor.defined()) return false;
-      call.Append(param, {Poison(target.tensor.sizes(), target.tensor.scalar_type(), 0)});
+      call.Append(param, {.values = Poison(target.tensor.sizes(), target.tensor.scalar_type(), 0),
+                          .on_host = call.op->rules.Names(Rule::kHostArguments, Cat(next - 1))});
     }
   }
   call.DropUnusedOperands();

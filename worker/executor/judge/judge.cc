@@ -16,6 +16,7 @@ Verdict LeaveOut(const char* reason, std::string detail) { return {reason, std::
 
 // Indices and masks come with every dtype, and so do a complex dtype's parts.
 bool IsClaimed(Dtype dtype, const Bench& bench) {
+  if (c10::isFloat8Type(dtype)) return bench.settings.Claims("fp8");
   return dtype == bench.dtype || dtype == Dtype::Long || dtype == Dtype::Bool ||
          dtype == c10::toRealValueType(bench.dtype) || bench.settings.Claims(dtype);
 }

@@ -55,6 +55,20 @@ const std::map<std::string_view, Written (*)(const Call&, const at::Tensor&)> kW
 
 bool IsTrue(const c10::IValue& value) { return value.isBool() && value.toBool(); }
 
+// How many elements a normalisation takes each mean over.
+int64_t GroupSize(const Call& call) {
+  const at::Tensor& input = call.operands[0].values;
+  if (call.Value("normalized_shape").isIntList()) {
+    return c10::multiply_integers(call.Value("normalized_shape").toIntVector());
+  }
+  if (input.dim() < 2 || input.numel() == 0) return INT64_MAX;
+  if (call.Value("num_groups").isInt()) {
+    return input.numel() / input.size(0) / call.Value("num_groups").toInt();
+  }
+  if (IsTrue(call.Value("use_input_stats"))) return input.numel() / input.size(0) / input.size(1);
+  return IsTrue(call.Value("training")) ? input.numel() / input.size(1) : INT64_MAX;
+}
+
 }  // namespace
 
 std::string WhyUndefined(const Trial& trial, const Outcome& reference) {
@@ -70,6 +84,9 @@ std::string WhyUndefined(const Trial& trial, const Outcome& reference) {
   if (trial.expect == Trial::kGradients && call.Value("sorted").isBool() &&
       !IsTrue(call.Value("sorted"))) {
     return "the order of its results is free, so no fixed upstream gradient fits them";
+  }
+  if (kind == "normalises" && trial.expect == Trial::kGradients && GroupSize(call) <= 2) {
+    return "one or two values normalise to constants, so the gradient is all rounding";
   }
   const auto write = kWrites.find(kind);
   if (write == kWrites.end() || trial.expect != Trial::kResult ||

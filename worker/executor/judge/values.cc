@@ -329,13 +329,20 @@ class Comparison {
   }
 
   void ExcuseInputRounding() {
-    double largest = std::max(scale_, trial_.expect == Trial::kGradients ? 2.0 : 0.0);
+    constexpr double kLargestUpstream = 2;
+    const bool gradient = trial_.expect == Trial::kGradients;
+    const double rounding = kInputEpsilons * LimitsOf(precision_dtype_).epsilon;
+    if (!gradient && rules_.Names(Rule::kInputScaled, "gradients")) return;
+    if (rules_.Names(Rule::kInputScaled, "inverse")) {
+      const Numbers input(trial_.call.operands[0].values);
+      return ExcuseWithin([&](int64_t i) { return rounding * kLargestUpstream / Size(input[i]); });
+    }
+    double largest = std::max(scale_, gradient ? kLargestUpstream : 0.0);
     for (const int operand : trial_.call.DataOperands()) {
       const auto [low, high] = FiniteRange(trial_.call.operands[operand].values);
       largest = std::max({largest, -low, high});
     }
-    ExcuseWithin(
-        [&](int64_t) { return kInputEpsilons * LimitsOf(precision_dtype_).epsilon * largest; });
+    ExcuseWithin([&](int64_t) { return rounding * largest; });
   }
 
   // Anything between the results for inputs an ULP away: the problem is no better defined.
@@ -375,7 +382,11 @@ class Comparison {
       }
     };
     for (int n = 0; n < Opinions::kNudges; ++n) {
-      gather(Numbers(Opinion(Opinions::kJittered + n)), expected_, scatter);
+      const Numbers jittered(Opinion(Opinions::kJittered + n));
+      gather(jittered, expected_, scatter);
+      // At the edge of overflow, CPU's own steps fall on either side.
+      if (jittered)
+        Excuse([&](int64_t i) { return !IsFinite(jittered[i]) && jittered[i] == actual_[i]; });
       // Without a wider dtype the two cannot be told apart; then only a jump counts as
       // conditioning.
       if (wide) gather(Numbers(Opinion(Opinions::kNudged + n)), wide, conditioning);

@@ -62,6 +62,11 @@ void ListDims(const Call& call, const Surroundings&, Changes& changes) {
 
 void OfferGeometry(const Call& call, int param, Changes& changes) {
   const std::vector<int64_t> values = call.args[param].value.toIntVector();
+  // No padding, shift or repeat at all, where a kernel may take a shortcut.
+  if (const std::string& name = call.op->params[param].name;
+      name == "pad" || name == "padding" || name == "shifts" || name == "repeats") {
+    Offer(call, param, std::vector<int64_t>(values.size(), name == "repeats"), "", changes);
+  }
   for (size_t i = 0; i < values.size(); ++i) {
     for (const int64_t delta : {1, -1, 3}) {
       std::vector<int64_t> changed = values;
@@ -75,7 +80,26 @@ void OfferGeometry(const Call& call, int param, Changes& changes) {
   }
 }
 
+// For an operator that checks nothing: only its real numbers, and only a little. Scales must match
+// the sizes.
+void ListGentleOptions(const Call& call, Changes& changes) {
+  for (int i = 0; i < std::ssize(call.args); ++i) {
+    const Param& param = call.op->params[i];
+    const c10::IValue& value = call.args[i].value;
+    if ((param.kind != Param::kFloat && param.kind != Param::kScalar) || param.is_fixed ||
+        param.name.starts_with("scales") || param.name == "dropout" ||
+        !(value.isDouble() || value.isInt()))
+      continue;
+    const double now = value.toScalar().toDouble();
+    if (!std::isfinite(now)) continue;
+    Offer(call, i, now == 0 ? 0.375 : now * 0.875, param.name, changes);
+    changes.back().point = param.name;
+  }
+}
+
 void ListOptions(const Call& call, const Surroundings& around, Changes& changes) {
+  if (call.op->rules.Has(Rule::kUnchecked))
+    return IsInexact(around.dtype) ? ListGentleOptions(call, changes) : void();
   for (int i = 0; i < std::ssize(call.args); ++i) {
     const Param& param = call.op->params[i];
     const c10::IValue& value = call.args[i].value;
@@ -126,9 +150,9 @@ void ListScalars(const Call& call, const Surroundings& around, Changes& changes)
   std::vector<c10::IValue> numbers = {int64_t{3}, int64_t{-2}, true, 2.5, -0.3};
   if (around.settings.Claims(Dtype::ComplexFloat))
     numbers.emplace_back(c10::complex<double>(1.5, -2));
-  if (around.dtype == Dtype::Long && !rules.Has(Rule::kMaxExtent))
+  if (around.dtype == Dtype::Long && !rules.Has(Rule::kMaxValue))
     numbers.emplace_back((int64_t{1} << 53) + 1);
-  if (around.dtype == Dtype::Int && !rules.Has(Rule::kMaxExtent))
+  if (around.dtype == Dtype::Int && !rules.Has(Rule::kMaxValue))
     numbers.emplace_back((int64_t{1} << 24) + 1);
   const std::vector<int> data = call.DataOperands();
   for (int i = 0; i < std::ssize(call.args); ++i) {
@@ -165,6 +189,27 @@ Change Retyped(const Call& call, int operand, Dtype dtype) {
           }};
 }
 
+// Values that `narrow` does not hold, which show a kernel that converts before it computes.
+Change BeyondRange(const Call& call, int operand, Dtype narrow, Dtype wide) {
+  const std::string name = Cat(call.OperandName(operand), ':', DtypeName(wide), ",beyond");
+  const auto apply = [=](Trial& trial, Rng& rng) {
+    Operand& changed = trial.call.operands[operand];
+    const double edge = LimitsOf(narrow).highest;
+    changed = {RandomTensor(changed.values.sizes(), wide, 1.25 * edge, 3.75 * edge, rng),
+               changed.param};
+    // A quotient of the two is then neither tiny nor huge.
+    if (trial.call.op->rules.Has(Rule::kDivides)) {
+      for (Operand& other : trial.call.operands) {
+        if (other.param != changed.param - 1) continue;
+        other.Set(
+            RandomTensor(other.values.sizes(), other.values.scalar_type(), edge / 2, edge, rng));
+      }
+    }
+    return SizeTargets(trial);
+  };
+  return {name, "", apply, "beyond"};
+}
+
 void ListPromotions(const Call& call, const Surroundings& around, Changes& changes) {
   const bool mixes = (call.op->pointwise || call.op->rules.Has(Rule::kPromotes)) &&
                      !call.op->rules.Has(Rule::kUnchecked);
@@ -177,6 +222,13 @@ void ListPromotions(const Call& call, const Surroundings& around, Changes& chang
       changes.back().essential = dtype == Dtype::Long || dtype == Dtype::Float ||
                                  dtype == Dtype::Half || dtype == Dtype::Byte;
       changes.back().point = DtypeName(dtype);
+      // A 0-dim operand does not promote the others.
+      const bool widens = dtype == (IsInexact(around.dtype) ? Dtype::Float : Dtype::Long) &&
+                          around.dtype != Dtype::Bool && !c10::isComplexType(around.dtype) &&
+                          LimitsOf(around.dtype).highest < LimitsOf(dtype).highest / 4;
+      if (widens && call.operands[data.back()].values.dim() > 0 && !IsCostly(call, data.back())) {
+        changes.push_back(BeyondRange(call, data.back(), around.dtype, dtype));
+      }
     }
     // Only to a dtype that holds every value: what a narrower one does to the inputs is unsaid.
     bool holds = false;
@@ -241,7 +293,23 @@ void ListCasts(const Call& call, const Surroundings& around, Changes& changes) {
   }
 }
 
-void ListAliases(const Call& call, const Surroundings&, Changes& changes) {
+// One list passed twice to a foreach operator.
+void ListAliasedLists(const Call& call, Changes& changes) {
+  for (int i = 1; i < std::ssize(call.args); ++i) {
+    const Param& param = call.op->params[i];
+    if (param.kind != Param::kTensorList || call.op->params[0].kind != Param::kTensorList) continue;
+    const std::string name = Cat(param.name, '=', call.op->params[0].name);
+    changes.push_back({name, "", [i](Trial& trial, Rng&) {
+                         trial.call.args[i].operands = trial.call.args[0].operands;
+                         trial.call.DropUnusedOperands();
+                         return true;
+                       }});
+  }
+}
+
+void ListAliases(const Call& call, const Surroundings& around, Changes& changes) {
+  if (!call.op->pointwise && call.op->rules.Has(Rule::kUnchecked)) return;
+  if (call.op->foreach && call.op->pointwise) return ListAliasedLists(call, changes);
   for (int second = 1; second < std::min<int64_t>(std::ssize(call.operands), 4); ++second) {
     for (int first = 0; first < second; ++first) {
       const at::Tensor& a = call.operands[first].values;
@@ -256,11 +324,22 @@ void ListAliases(const Call& call, const Surroundings&, Changes& changes) {
         continue;
       }
       const std::string name = Cat(call.OperandName(second), '=', call.OperandName(first));
-      changes.push_back({name, name, [=](Trial& trial, Rng&) {
-                           for (Argument& argument : trial.call.args)
-                             std::ranges::replace(argument.operands, second, first);
-                           trial.call.DropUnusedOperands();
-                           return true;
+      const auto alias = [=](Trial& trial, Rng&) {
+        for (Argument& argument : trial.call.args)
+          std::ranges::replace(argument.operands, second, first);
+        trial.call.DropUnusedOperands();
+        return true;
+      };
+      changes.push_back({name, name, alias});
+      // x == x is how NaN is looked for, so it must not be taken for granted.
+      if (target || !call.op->pointwise || !c10::isFloatingType(a.scalar_type()) || a.numel() < 2 ||
+          !around.settings.Claims("ieee754") || call.op->rules.Has(Rule::kMaxValue))
+        continue;
+      changes.push_back({name + ",nan", "", [=](Trial& trial, Rng& rng) {
+                           const at::Tensor values = Packed(trial.call.operands[first].values);
+                           values.view({-1})[0].fill_(kNan);
+                           trial.call.operands[first].Set(values);
+                           return alias(trial, rng);
                          }});
     }
   }
@@ -315,9 +394,14 @@ void OfferTinyScalars(int param, const std::string& name, Changes& changes) {
 }
 
 void ListRepeats(const Call& call, const Surroundings& around, Changes& changes) {
-  if (call.operands.empty() || call.operands[0].values.numel() < 2) return;
+  const bool unchecked = call.op->rules.Has(Rule::kUnchecked);
+  if (!call.operands.empty() && call.operands[0].values.numel() < (unchecked ? 1 : 2)) return;
   Changes others;
   ListOptions(call, around, others);
+  if (unchecked || call.operands.empty()) {
+    for (const Change& other : others) OfferRepeats(other, changes);
+    return;
+  }
   ListDims(call, around, others);
   others.push_back({"strides:other", "", [](Trial& trial, Rng&) {
                       return Transpose(trial.call.operands[0]) || Step(trial.call.operands[0]);
@@ -371,12 +455,13 @@ bool HasTargets(const Call& call, Dtype) { return call.op->has_out && !call.op->
 }  // namespace
 
 const Variation kDims = {.name = "dims", .list = ListDims};
-const Variation kOptions = {.name = "options", .list = ListOptions};
+const Variation kOptions = {.name = "options", .list = ListOptions, .safe = true};
 const Variation kScalars = {.name = "scalars", .list = ListScalars};
 const Variation kPromotions = {.name = "promotion", .list = ListPromotions, .keeps_targets = true};
 const Variation kCasts = {
     .name = "cast", .list = ListCasts, .keeps_targets = true, .crossed = false};
-const Variation kAliases = {.name = "aliasing", .list = ListAliases, .keeps_targets = true};
+const Variation kAliases = {
+    .name = "aliasing", .list = ListAliases, .keeps_targets = true, .safe = true};
 const Variation kTargets = {.name = "resize",
                             .list = ListTargets,
                             .fits = HasTargets,
@@ -384,7 +469,7 @@ const Variation kTargets = {.name = "resize",
                             .crossed = false,
                             .safe = true};
 const Variation kRepeats = {
-    .name = "repeat", .list = ListRepeats, .keeps_targets = true, .crossed = false};
+    .name = "repeat", .list = ListRepeats, .keeps_targets = true, .crossed = false, .safe = true};
 const Variation kUnread = {.name = "unread", .list = ListUnread, .keeps_targets = true};
 
 }  // namespace torchcts

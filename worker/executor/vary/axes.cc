@@ -25,8 +25,8 @@ std::vector<std::pair<Slot, int64_t>> SlotsOf(const Call& call) {
   std::vector<std::pair<Slot, int64_t>> slots;
   for (int i = 0; i < std::ssize(call.operands); ++i) {
     const Param& param = call.ParamOf(call.operands[i]);
-    for (int64_t axis = 0; axis < call.operands[i].values.dim() && !param.is_out && !param.is_fixed;
-         ++axis) {
+    if (param.is_out || (param.is_fixed && !HasTabledAxes(call.op->rules))) continue;
+    for (int64_t axis = 0; axis < call.operands[i].values.dim(); ++axis) {
       slots.push_back({{i, -1, axis}, call.operands[i].values.size(axis)});
     }
   }
@@ -56,7 +56,7 @@ std::vector<unsigned> Subsets(size_t others) {
   return masks;
 }
 
-void Characterise(const Call& call, AxisGroup& group) {
+void NameGroup(const Call& call, AxisGroup& group) {
   const Slot& first = group.slots.front();
   group.name =
       Cat(first.operand >= 0 ? call.OperandName(first.operand) : call.op->params[first.param].name,
@@ -65,6 +65,10 @@ void Characterise(const Call& call, AxisGroup& group) {
     group.square |= group.slots[i].operand == group.slots[i - 1].operand &&
                     group.slots[i].param == group.slots[i - 1].param;
   }
+}
+
+void Characterise(const Call& call, AxisGroup& group) {
+  NameGroup(call, group);
   const auto first_accepted = [&](std::initializer_list<int64_t> extents) {
     for (const int64_t extent : extents) {
       if (extent < group.extent && Accepts(call, {group}, {extent})) return extent;
@@ -75,9 +79,54 @@ void Characterise(const Call& call, AxisGroup& group) {
   group.least = first_accepted({1, 2, 3, 4});
 }
 
+// The first axis of every tensor of the first one's rank.
+AxisGroup BatchAxis(const Call& call) {
+  const at::Tensor& first = call.operands[0].values;
+  AxisGroup group{.extent = first.size(0)};
+  for (int i = 0; i < std::ssize(call.operands); ++i) {
+    if (!call.ParamOf(call.operands[i]).is_out && call.operands[i].values.dim() == first.dim()) {
+      group.slots.push_back({i, -1, 0});
+    }
+  }
+  if (const int sizes = call.op->Find("input_size"); sizes >= 0)
+    group.slots.push_back({-1, sizes, 0});
+  return group;
+}
+
+Axes TabledAxes(const Call& call) {
+  Axes axes;
+  if (!HasTabledAxes(call.op->rules)) return axes;
+  if (call.op->rules.Names(Rule::kUnchecked, "batch")) {
+    if (call.operands[0].values.dim() > 1 && call.operands[0].values.numel() > 0)
+      axes = {BatchAxis(call)};
+  } else {
+    const bool same_shape = call.op->rules.Names(Rule::kUnchecked, "same_shape");
+    for (const auto& [slot, extent] : SlotsOf(call)) {
+      if (extent == 1) continue;  // It may be a reduced axis that was kept.
+      const auto equal = std::ranges::find_if(axes, [&](const AxisGroup& group) {
+        return group.extent == extent && (!same_shape || group.slots[0].position == slot.position);
+      });
+      (equal != axes.end() ? *equal : axes.emplace_back(AxisGroup{.extent = extent}))
+          .slots.push_back(slot);
+    }
+  }
+  for (AxisGroup& group : axes) {
+    NameGroup(call, group);
+    group.small = std::min<int64_t>(group.extent, 3);
+    group.least = std::min<int64_t>(group.extent, 2);
+  }
+  return axes;
+}
+
 }  // namespace
 
+bool HasTabledAxes(const Rules& rules) {
+  return rules.Names(Rule::kUnchecked, "batch") || rules.Names(Rule::kUnchecked, "tied") ||
+         rules.Names(Rule::kUnchecked, "same_shape");
+}
+
 Axes FindAxes(const Call& call) {
+  if (call.op->rules.Has(Rule::kUnchecked)) return TabledAxes(call);
   Axes axes;
   auto slots = SlotsOf(call);
   while (!slots.empty()) {

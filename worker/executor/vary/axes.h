@@ -29,7 +29,11 @@ struct AxisGroup {
 };
 using Axes = std::vector<AxisGroup>;
 
+// Whether an operator that checks nothing has a row that says how its axes move.
+bool HasTabledAxes(const Rules& rules);
+
 // Slots of equal extent are doubled in ever larger sets. The least set that CPU accepts is a group.
+// Where CPU checks nothing it is not asked.
 Axes FindAxes(const Call& call);
 
 // Gives each group its extent, and refills what changed. False, with the call unchanged, if an

@@ -1,6 +1,7 @@
 // One precondition broken at a time. Where CPU then raises, the device must.
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
+#include "worker/executor/device/placement.h"
 #include "worker/executor/vary/fill.h"
 #include "worker/executor/vary/variation.h"
 
@@ -26,8 +27,53 @@ void ListMismatches(const Call& call, const Axes& axes, Changes& changes) {
   }
 }
 
+// A target of another kind than the result. It is no narrower, in case CPU writes without a check.
+void ListWrongTarget(const Call& call, Changes& changes) {
+  if (!call.op->has_out || call.operands.empty()) return;
+  const Dtype result = call.operands.back().values.scalar_type();
+  if (result == Dtype::ComplexDouble || !call.ParamOf(call.operands.back()).is_out) return;
+  const Dtype dtype = IsInexact(result)              ? Dtype::Long
+                      : c10::elementSize(result) > 4 ? Dtype::Double
+                                                     : Dtype::Float;
+  changes.push_back({Cat("out:", DtypeName(dtype)), "", [dtype](Trial& trial, Rng&) {
+                       Operand& target = trial.call.operands.back();
+                       target.Set(Poison(target.values.sizes(), dtype, 0));
+                       return true;
+                     }});
+}
+
+// Integers beside floats, where nothing promotes them.
+void ListWrongInput(const Call& call, Changes& changes) {
+  const std::vector<int> inputs = call.DataOperands();
+  if (inputs.size() < 2 || call.op->pointwise || call.op->foreach) return;
+  const at::Tensor& values = call.operands[inputs[1]].values;
+  if (!values.is_floating_point() || values.dim() == 0) return;
+  changes.push_back(
+      {call.OperandName(inputs[1]) + ":int64", "", [input = inputs[1]](Trial& trial, Rng&) {
+         Operand& operand = trial.call.operands[input];
+         operand.Set(Cast(operand.values, Dtype::Long));
+         return true;
+       }});
+}
+
+void ListShortLists(const Call& call, Changes& changes) {
+  for (int i = 1; i < std::ssize(call.args) && call.op->foreach; ++i) {
+    if (call.op->params[i].kind != Param::kTensorList || call.args[i].operands.size() < 2) continue;
+    changes.push_back({call.op->params[i].name + ":shorter", "", [i](Trial& trial, Rng&) {
+                         trial.call.args[i].operands.pop_back();
+                         trial.call.DropUnusedOperands();
+                         return true;
+                       }});
+  }
+}
+
 void ListPreconditions(const Call& call, const Surroundings& around, Changes& changes) {
+  ListWrongTarget(call, changes);
+  ListWrongInput(call, changes);
+  // A dtype is checked where nothing else is.
+  if (call.op->rules.Has(Rule::kUnchecked)) return;
   ListMismatches(call, around.axes, changes);
+  ListShortLists(call, changes);
   for (int i = 0; i < std::ssize(call.args) && !call.operands.empty(); ++i) {
     const Param& param = call.op->params[i];
     if (!param.IsDim() || call.operands[0].values.dim() == 0) continue;
@@ -63,7 +109,7 @@ void ListPreconditions(const Call& call, const Surroundings& around, Changes& ch
 }
 
 bool HasPreconditions(const Call& call, Dtype) {
-  return call.DataOperands().size() > 1 ||
+  return call.op->has_out || call.DataOperands().size() > 1 ||
          (!call.operands.empty() && std::ranges::any_of(call.op->params, [](const Param& param) {
            return param.IsDim() || param.IsSize() || param.is_index;
          }));
@@ -76,6 +122,7 @@ const Variation kPreconditions = {.name = "preconditions",
                                   .fits = HasPreconditions,
                                   .needs_axes = true,
                                   .keeps_targets = true,
-                                  .crossed = false};
+                                  .crossed = false,
+                                  .safe = true};
 
 }  // namespace torchcts

@@ -49,6 +49,18 @@ at::Tensor Refilled(const at::Tensor& old, c10::IntArrayRef sizes, std::string_v
   return fill == "sorted" ? Cast(std::get<0>(Widened(values).sort()), dtype) : values;
 }
 
+at::Tensor Tiled(at::Tensor values, c10::IntArrayRef sizes) {
+  while (values.dim() > std::ssize(sizes)) values = values[0];
+  while (values.dim() < std::ssize(sizes)) values = values.unsqueeze(0);
+  for (int64_t axis = 0; axis < values.dim(); ++axis) {
+    std::vector<int64_t> times(sizes.size(), 1);
+    times[axis] = sizes[axis] / values.size(axis) + 1;
+    if (sizes[axis] > values.size(axis)) values = values.repeat(times);
+    values = values.narrow(axis, 0, sizes[axis]);
+  }
+  return Packed(values);
+}
+
 // Distinct along each axis that is no longer than the bound, so that writes do not collide.
 at::Tensor SpreadIndices(c10::IntArrayRef sizes, int64_t bound, bool flat) {
   const std::vector<int64_t> strides = PackedStrides(sizes);
@@ -84,6 +96,15 @@ int64_t ListAxis(const Call& call, int operand) {
 
 }  // namespace
 
+bool IsResizable(const Call& call, const Operand& operand) {
+  return !call.ParamOf(operand).is_fixed ||
+         (call.op->rules.Names(Rule::kUnchecked, "same_shape") && operand.values.numel() > 1);
+}
+
+bool IsCostly(const Call& call, int operand) {
+  return call.op->rules.Names(Rule::kMaxValue, call.ParamOf(call.operands[operand]).name);
+}
+
 int64_t IndexBound(const Call& call, int operand) {
   const std::vector<std::string> rule = IndexRule(call, operand);
   const Operand* indexed = rule.size() == 2 ? call.Tensor(rule[0]) : nullptr;
@@ -108,7 +129,10 @@ void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rn
   };
   for (int i = 0; i < count; ++i) {
     if (resized(i) && bounds[i] == 0) {
-      call.operands[i].Set(Refilled(call.operands[i].values, sizes[i], FillOf(call, i), rng));
+      Operand& operand = call.operands[i];
+      operand.Set(call.ParamOf(operand).is_fixed && operand.values.numel() > 0
+                      ? Tiled(operand.values, sizes[i])
+                      : Refilled(operand.values, sizes[i], FillOf(call, i), rng));
     }
   }
   for (int i = 0; i < count; ++i) {

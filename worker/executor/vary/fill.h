@@ -9,8 +9,15 @@
 namespace torchcts {
 
 // Gives each input its new sizes. Data is refilled within its old range, or by its Rule::kFill;
-// indices are spread over what they now index, from its last element down.
+// a fixed argument repeats what it had; indices are spread over what they now index, from its last
+// element down.
 void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rng);
+
+// Whether its shape is to change when a call's rank does.
+bool IsResizable(const Call& call, const Operand& operand);
+
+// Whether the operator's cost grows with this operand's values: Rule::kMaxValue.
+bool IsCostly(const Call& call, int operand);
 
 // How many positions an index operand may name; 0 if it is none, or they cannot be told.
 int64_t IndexBound(const Call& call, int operand);

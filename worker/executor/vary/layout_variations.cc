@@ -5,6 +5,7 @@
 #include "worker/executor/calls/layouts.h"
 #include "worker/executor/device/execute.h"
 #include "worker/executor/vary/fill.h"
+#include "worker/executor/vary/ranks.h"
 #include "worker/executor/vary/variation.h"
 
 namespace torchcts {
@@ -88,7 +89,9 @@ void ListStrides(const Call& call, const Surroundings&, Changes& changes) {
 // Equal rows would make a matrix singular, and a sorted sequence is not made of one value.
 int64_t ExpandableAxes(const Call& call, int operand) {
   const at::Tensor& values = call.operands[operand].values;
-  if (call.IsWritten(operand) || call.ParamOf(call.operands[operand]).is_fixed) return 0;
+  if (call.IsWritten(operand) || call.ParamOf(call.operands[operand]).is_fixed ||
+      call.op->rules.Names(Rule::kUnchecked, "unexpanded"))
+    return 0;
   const bool structured =
       call.IsData(operand) && std::ranges::count(FreeOperands(call), operand) == 0;
   return values.numel() == 0 ? 0 : values.dim() - (structured ? 2 : 0);
@@ -140,9 +143,36 @@ void ListExpansions(const Call& call, const Surroundings&, Changes& changes) {
   }
 }
 
+// Most samples have no tensor of rank 4, so those are given one.
+void ListMadeImages(const Call& call, Changes& changes) {
+  const auto offer = [&](const char* size, int operand, const Change& layout) {
+    const std::string name = Cat(size, ',', layout.name);
+    const auto apply = [=, channels = *size == 'r' ? 3 : 131](Trial& trial, Rng& rng) {
+      return MakeImages(trial, operand, channels, rng) && layout.apply(trial, rng);
+    };
+    changes.push_back({name, layout.condition, apply,
+                       Cat(name, call.op->pointwise ? 0 : call.operands[operand].values.dim())});
+  };
+  for (const int i : VariedOperands(call)) {
+    const Operand& operand = call.operands[i];
+    if (Fits(operand, ChannelsLast) || operand.values.dim() > (call.op->pointwise ? 5 : 3) ||
+        !IsResizable(call, operand) || operand.values.numel() < (call.op->pointwise ? 1 : 2)) {
+      continue;
+    }
+    offer("rank=4", i, {call.OperandName(i) + ":channels_last", "", [i](Trial& trial, Rng&) {
+                          return ChannelsLast(trial.call.operands[i]);
+                        }});
+    if (i > 0) continue;
+    offer("rank=4", i, OnAll("channels_last", ChannelsLast));
+    offer(call.op->pointwise ? "channels=131" : "rank=4", i,
+          AtOffset("channels_last", ChannelsLast));
+  }
+}
+
 void ListChannelsLast(const Call& call, const Surroundings&, Changes& changes) {
   OnEach(call, "channels_last", "channels_last", ChannelsLast, changes);
   if (!changes.empty()) changes.push_back(AtOffset("channels_last", ChannelsLast));
+  if (!call.op->layout_dependent && CanRaiseRank(call)) ListMadeImages(call, changes);
 }
 
 bool HasImages(const Call& call, Dtype) {
@@ -174,8 +204,8 @@ void ListHugeStrides(const Call& call, const Surroundings&, Changes& changes) {
       const Arrange stretch = [=](Operand& operand) {
         return Stretch(operand, int64_t{1} << bits);
       };
-      if (call.op->layout_dependent || !call.IsData(i) || !Fits(call.operands[i], stretch))
-        continue;
+      const bool holds_values = call.IsData(i) || call.ParamOf(call.operands[i]).is_out;
+      if (call.op->layout_dependent || !holds_values || !Fits(call.operands[i], stretch)) continue;
       changes.push_back({Cat(call.OperandName(i), ":stride2^", bits), "",
                          [=](Trial& trial, Rng&) { return stretch(trial.call.operands[i]); }});
     }
@@ -249,7 +279,16 @@ Changes CrossedLayouts(const Call& call, const Settings& settings) {
       call.operands, {}, [](const Operand& operand) { return operand.values.dim(); });
   if (longest == call.operands.end()) return {};
   Changes changes = {OnAll("offset3", [](Operand& operand) { return Offset(operand, 3); })};
-  if (longest->values.dim() > 0) changes.push_back(OnAll("stepped", Step));
+  // CPU mishandles many a strided out=, which would leave the trial out.
+  if (longest->values.dim() > 0) {
+    changes.push_back({"inputs:stepped", "", [](Trial& trial, Rng&) {
+                         bool changed = false;
+                         for (Operand& operand : trial.call.operands) {
+                           changed |= !trial.call.ParamOf(operand).is_out && Step(operand);
+                         }
+                         return changed;
+                       }});
+  }
   if (longest->values.dim() > 1) {
     changes.push_back(OnAll("transposed", Transpose));
     changes.push_back({"first:expanded", "first:expanded", [](Trial& trial, Rng& rng) {

@@ -8,6 +8,7 @@
 #include "worker/executor/device/execute.h"
 #include "worker/executor/device/host_memory.h"
 #include "worker/executor/vary/fill.h"
+#include "worker/executor/vary/ranks.h"
 #include "worker/executor/vary/variation.h"
 
 namespace torchcts {
@@ -65,9 +66,9 @@ int64_t LongestExtent(const Call& call, const AxisGroup& group) {
 // last.
 void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>& extents,
                  const std::vector<int64_t>& essential, Changes& changes) {
-  const bool reduces = !call.op->pointwise &&
-                       (call.op->rules.Has(Rule::kSumLike) || call.op->rules.Has(Rule::kOrders) ||
-                        call.op->rules.Names(Rule::kCategory, "reduction"));
+  const bool orders = call.op->rules.Has(Rule::kOrders);
+  const bool reduces = !call.op->pointwise && (call.op->rules.Has(Rule::kSumLike) || orders ||
+                                               call.op->rules.Names(Rule::kCategory, "reduction"));
   for (size_t group = 0; group < axes.size(); ++group) {
     for (size_t i = 0; i < extents.size(); ++i) {
       const int64_t extent = extents[i];
@@ -75,9 +76,9 @@ void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>&
       const bool is_essential = std::ranges::count(essential, extent) > 0;
       for (size_t p = 0; p < (reduces ? std::size(kPatterns) : 1); ++p) {
         // An essential extent has the deciding value last, and a short one plain data as well.
-        if (reduces && !(is_essential ? p == 1 || (p == 0 && extent < 1 << 16)
-                                      : p == i % std::size(kPatterns)))
-          continue;
+        // Padding can win only where elements are compared.
+        const bool wanted = p == 1 || (extent < 1 << 16 && (p == 0 || (orders && extent > 1024)));
+        if (reduces && !(is_essential ? wanted : p == i % std::size(kPatterns))) continue;
         const std::string name = Cat(axes[group].name, '=', extent, kPatterns[p].name);
         const auto apply = [=, &axes](Trial& trial, Rng& rng) {
           trial.max_bytes = std::max<size_t>(trial.max_bytes, extent * 40);
@@ -90,7 +91,8 @@ void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>&
           }
           return SizeTargets(trial);
         };
-        changes.push_back({name, is_essential ? "grown" : "", apply, name, is_essential});
+        changes.push_back({name, is_essential ? "grown" : "", apply, name, is_essential,
+                           /*crossed=*/is_essential && extent > 128});
       }
     }
   }
@@ -100,10 +102,11 @@ void ListTails(const Call& call, const Surroundings& around, Changes& changes) {
   std::vector<int64_t> extents;
   for (int64_t power = 8; power <= 4096; power *= 2)
     extents.insert(extents.end(), {power - 1, power, power + 1});
-  ListExtents(call, around.axes, extents, {33, 256, 1023}, changes);
+  extents.push_back(1100);  // A long tail after a tile of any usual size.
+  ListExtents(call, around.axes, extents, {33, 256, 1100}, changes);
   // Some kernels switch only when every axis is past a tile.
   for (const int64_t extent : {5, 17, 33, 65, 129}) {
-    if (around.axes.size() < 2) break;
+    if (around.axes.size() < 2 || (call.op->has_out && extent > 33)) break;
     changes.push_back({Cat("all=", extent), "", [=, &axes = around.axes](Trial& trial, Rng& rng) {
                          std::vector<int64_t> extents;
                          for (const AxisGroup& group : axes) {
@@ -119,15 +122,11 @@ void ListTails(const Call& call, const Surroundings& around, Changes& changes) {
 void ListLongAxes(const Call& call, const Surroundings& around, Changes& changes) {
   ListExtents(call, around.axes, {(1 << 15) + 1, 65535, 65536, 65538, (1 << 20) + 1}, {65538},
               changes);
-  // These cost the most. Every axis passes 2^16, and the other extents need only some axis. So
-  // does an out= form, whose functional form has them all.
-
+  // These cost the most. Every axis passes 2^16, and the other extents need only some axis.
   for (Change& change : changes) {
     change.condition = "";
     const std::string extent = change.name.substr(change.name.find('='));
-
-    if (call.op->has_out || (!change.essential && !extent.starts_with("=65536")))
-      change.point = extent;
+    if (!change.essential && !extent.starts_with("=65536")) change.point = extent;
   }
 }
 
@@ -170,104 +169,56 @@ bool IsTabledHuge(const Call& call, Dtype) {
   return call.op->rules.Has(Rule::kHuge) && !call.op->foreach;
 }
 
-void SetDims(Call& call, const std::function<int64_t(int64_t)>& change) {
-  for (size_t i = 0; i < call.args.size(); ++i) {
-    c10::IValue& value = call.args[i].value;
-    if (!call.op->params[i].IsDim() || value.isNone()) continue;
-    std::vector<int64_t> dims = value.isInt() ? std::vector{value.toInt()} : value.toIntVector();
-    std::ranges::transform(dims, dims.begin(), change);
-    value = value.isInt() ? c10::IValue(dims[0]) : c10::IValue(dims);
-  }
-}
-
 void ListEmpty(const Call& call, const Surroundings& around, Changes& changes) {
+  const Rules& rules = call.op->rules;
+  // The callers of these see to empty inputs themselves.
+  if (rules.Names(Rule::kUnchecked, "tied")) return;
   for (size_t group = 0; group < around.axes.size(); ++group) {
     changes.push_back(
         {around.axes[group].name + "=0", "empty", [=, &axes = around.axes](Trial& trial, Rng& rng) {
            return Resize(trial.call, {axes[group]}, {0}, INT64_MAX, rng) && SizeTargets(trial);
          }});
   }
+  if (rules.Names(Rule::kUnchecked, "batch")) return;
   for (const int64_t dim : {0, -1}) {
     if (call.operands.empty() || (dim != 0 && std::ranges::none_of(call.op->params, &Param::IsDim)))
       continue;
-    changes.push_back(
-        {Cat("0-dim,dim=", dim), "", [=](Trial& trial, Rng& rng) {
-           SetDims(trial.call, [=](int64_t) { return dim; });
-           Reshape(trial.call, std::vector<std::vector<int64_t>>(trial.call.operands.size()), rng);
-           return SizeTargets(trial);
-         }});
+    changes.push_back({Cat("0-dim,dim=", dim), "", [=](Trial& trial, Rng& rng) {
+                         SetDims(trial.call, [=](int64_t) { return dim; });
+                         std::vector<std::vector<int64_t>> sizes;
+                         for (const Operand& operand : trial.call.operands) {
+                           sizes.push_back(IsResizable(trial.call, operand)
+                                               ? std::vector<int64_t>()
+                                               : operand.values.sizes().vec());
+                         }
+                         Reshape(trial.call, sizes, rng);
+                         return SizeTargets(trial);
+                       }});
   }
 }
 
-// Puts `lead` before the axes of each operand of at least `least_rank`, and of a size argument
-// that has as many.
-Call Prepend(Call call, const std::vector<int64_t>& lead, int64_t least_rank, bool sizes_too,
-             Rng& rng) {
-  std::vector<std::vector<int64_t>> sizes;
-  for (const Operand& operand : call.operands) {
-    std::vector<int64_t>& shape = sizes.emplace_back(operand.values.sizes().vec());
-    if (operand.values.dim() >= least_rank && !call.ParamOf(operand).is_fixed)
-      shape.insert(shape.begin(), lead.begin(), lead.end());
-  }
-  for (size_t i = 0; i < call.args.size() && sizes_too; ++i) {
-    if (!call.op->params[i].IsSize() || !call.args[i].value.isIntList()) continue;
-    std::vector<int64_t> shape = call.args[i].value.toIntVector();
-    shape.insert(shape.begin(), lead.begin(), lead.end());
-    call.args[i].value = shape;
-  }
-  SetDims(call, [&](int64_t dim) { return dim < 0 ? dim : dim + std::ssize(lead); });
-  // A permutation has to name the new axes too.
-  if (const int dims = call.op->Find("dims"); dims >= 0 && call.op->family == "permute") {
-    std::vector<int64_t> order = call.args[dims].value.toIntVector();
-    for (int64_t axis = 0; axis < std::ssize(lead); ++axis) order.push_back(axis);
-    call.args[dims].value = order;
-  }
-  Reshape(call, sizes, rng);
-  return call;
-}
-
-bool RaiseRank(Trial& trial, int64_t rank, std::optional<int64_t> dim, Rng& rng) {
-  int64_t highest = 0;
-  int64_t elements = 1;
-  for (const Operand& operand : trial.call.operands) {
-    highest = std::max(highest, operand.values.dim());
-    elements = std::max(elements, operand.values.numel());
-  }
-  std::vector<int64_t> lead;
-  for (; highest + std::ssize(lead) < rank; elements *= lead.back())
-    lead.push_back(elements <= 1024 ? 2 : 1);
-  rng.Shuffle(lead);
-  for (const auto& [least_rank, sizes_too] :
-       {std::pair(highest, false), {highest, true}, {1, false}}) {
-    Call call = Prepend(trial.call, lead, least_rank, sizes_too, rng);
-    if (dim && call.Value("dim").isInt()) call.args[call.op->Find("dim")].value = *dim;
-    if (dim && call.Value("dim").isIntList())
-      call.args[call.op->Find("dim")].value = std::vector{*dim};
-    if (lead.empty() || !CpuAccepts(call)) continue;
-    trial.call = std::move(call);
-    if (!SizeTargets(trial)) return false;
-    // With gaps at every level, a kernel cannot merge the axes back into few.
-    if (rank != 5 && !trial.call.op->layout_dependent)
-      std::ranges::for_each(trial.call.operands, Gap);
-    return true;
-  }
-  return false;
+bool RaiseRankWithGaps(Trial& trial, int64_t rank, std::optional<int64_t> dim, Rng& rng) {
+  if (!RaiseRank(trial, rank, dim, rng)) return false;
+  // With gaps at every level, a kernel cannot merge the axes back into few.
+  if (rank != 5 && !trial.call.op->layout_dependent)
+    std::ranges::for_each(trial.call.operands, Gap);
+  return true;
 }
 
 void ListHighRanks(const Call& call, const Surroundings&, Changes& changes) {
-  if (!HasAxes(call, {}) || call.op->rules.Names(Rule::kCategory, "conv") ||
-      std::ranges::any_of(call.operands, [](const Operand& o) { return o.values.numel() > 2048; }))
-    return;
+  if (!HasAxes(call, {}) || !CanRaiseRank(call)) return;
   for (const int64_t rank : {5, 6, 8, 17}) {
-    changes.push_back({Cat("rank=", rank), rank == 6 ? "rank" : "",
-                       [=](Trial& trial, Rng& rng) { return RaiseRank(trial, rank, {}, rng); }});
+    changes.push_back({Cat("rank=", rank), rank == 6 ? "rank" : "", [=](Trial& trial, Rng& rng) {
+                         return RaiseRankWithGaps(trial, rank, {}, rng);
+                       }});
   }
+  if (call.op->rules.Has(Rule::kUnchecked)) return;
   for (int64_t dim = 0; dim < 6 && call.op->Find("dim") >= 0 && !call.Value("dim").isNone();
        ++dim) {
     const std::string name = Cat("rank=6,dim=", dim);
-    changes.push_back({name, "",
-                       [=](Trial& trial, Rng& rng) { return RaiseRank(trial, 6, dim, rng); }, name,
-                       dim == 1});
+    changes.push_back(
+        {name, "", [=](Trial& trial, Rng& rng) { return RaiseRankWithGaps(trial, 6, dim, rng); },
+         name, dim == 1});
   }
 }
 
@@ -295,6 +246,10 @@ bool Rearrange(Trial& trial, const std::vector<int>& picks, Rng& rng) {
       const int64_t axis = dim.isInt() && dim.toInt() >= -values.dim() && dim.toInt() < values.dim()
                                ? dim.toInt()
                                : 0;
+      if (call.op->params[list].is_fixed && values.dim() == 0) {  // A count of steps.
+        call.Append(list, {values});
+        continue;
+      }
       if (pick < 0) values = (values.dim() == 0 ? values.view({1}) : values).narrow(axis, 0, 0);
       call.Append(list, {RandomTensor(values.sizes(), values.scalar_type(), low, high, rng)});
     }
@@ -321,7 +276,10 @@ bool MixLayouts(Trial& trial, Rng& rng) {
 }
 
 void ListLists(const Call& call, const Surroundings&, Changes& changes) {
-  if (ParallelLists(call).empty()) return;
+  const Rules& rules = call.op->rules;
+  if (ParallelLists(call).empty() ||
+      (rules.Has(Rule::kUnchecked) && !rules.Names(Rule::kUnchecked, "same_shape")))
+    return;
   std::vector<int> many(kManyMembers);
   std::iota(many.begin(), many.end(), 0);
   const std::pair<const char*, std::vector<int>> orders[] = {{"list:empty_first", {-1, 0, 1}},
@@ -335,20 +293,29 @@ void ListLists(const Call& call, const Surroundings&, Changes& changes) {
                          return Rearrange(trial, picks, rng);
                        }});
   }
-  changes.push_back({"list:mixed_layouts", "mixed", MixLayouts});
+  if (!rules.Has(Rule::kUnchecked)) changes.push_back({"list:mixed_layouts", "mixed", MixLayouts});
 }
 
 }  // namespace
 
-const Variation kEmpty = {
-    .name = "empty", .list = ListEmpty, .fits = HasAxes, .needs_axes = true, .keeps_targets = true};
-const Variation kTails = {
-    .name = "tails", .list = ListTails, .fits = HasAxes, .needs_axes = true, .keeps_targets = true};
+const Variation kEmpty = {.name = "empty",
+                          .list = ListEmpty,
+                          .fits = HasAxes,
+                          .needs_axes = true,
+                          .keeps_targets = true,
+                          .resizes = true};
+const Variation kTails = {.name = "tails",
+                          .list = ListTails,
+                          .fits = HasAxes,
+                          .needs_axes = true,
+                          .keeps_targets = true,
+                          .resizes = true};
 const Variation kLongAxes = {.name = "long_axis",
                              .list = ListLongAxes,
                              .fits = HasAxes,
                              .needs_axes = true,
-                             .keeps_targets = true};
+                             .keeps_targets = true,
+                             .resizes = true};
 const Variation kLargeAxes = {.name = "large",
                               .list = ListLargeAxes,
                               .fits = HasAxes,
@@ -361,7 +328,8 @@ const Variation kHugeAxes = {.name = "huge",
                              .needs_axes = true,
                              .keeps_targets = true,
                              .crossed = false};
-const Variation kHighRank = {.name = "high_rank", .list = ListHighRanks, .keeps_targets = true};
-const Variation kLists = {.name = "lists", .list = ListLists, .keeps_targets = true};
+const Variation kHighRank = {
+    .name = "high_rank", .list = ListHighRanks, .keeps_targets = true, .resizes = true};
+const Variation kLists = {.name = "lists", .list = ListLists, .keeps_targets = true, .safe = true};
 
 }  // namespace torchcts

@@ -56,10 +56,14 @@ using Spot = std::function<at::Tensor(const at::Tensor&)>;
 
 void ListSpecials(const Call& call, const std::vector<double>& specials, bool ignore_nans,
                   Changes& changes) {
-  if (call.op->rules.Has(Rule::kFiniteOnly) ||
-      (call.op->seeded && !call.op->rules.Has(Rule::kUndefined)))
-    return;
-  const std::vector<int> operands = FreeInexactOperands(call);
+  const Rules& rules = call.op->rules;
+  if (call.op->seeded && !rules.Has(Rule::kUndefined)) return;
+  std::vector<int> operands = FreeInexactOperands(call);
+  std::erase_if(operands, [&](int i) {
+    return rules.Has(Rule::kFiniteOnly) &&
+           (rules.Words(Rule::kFiniteOnly).empty() ||
+            rules.Names(Rule::kFiniteOnly, call.ParamOf(call.operands[i]).name));
+  });
   if (operands.empty()) return;
   const auto offer = [&](const std::string& name, const std::string& condition,
                          const auto& change) {
@@ -167,8 +171,7 @@ void ListSweeps(const Call& call, const Surroundings& around, Changes& changes) 
     return call.operands[i].param == call.operands[operands[0]].param;
   };
   if (!c10::isFloatingType(around.dtype) || !IsShapeFree(call) ||
-      !std::ranges::all_of(operands, is_first) || call.op->seeded ||
-      call.op->rules.Has(Rule::kMaxExtent) ||
+      !std::ranges::all_of(operands, is_first) || call.op->seeded || IsCostly(call, operands[0]) ||
       call.operands[operands[0]].values.scalar_type() != around.dtype) {
     return;
   }
@@ -176,7 +179,6 @@ void ListSweeps(const Call& call, const Surroundings& around, Changes& changes) 
   const bool with_specials = around.settings.Claims("ieee754");
   for (int64_t band = 0; band < bands; ++band) {
     const std::string name = Cat("band", band);
-
     changes.push_back({name, band == bands / 2 - 1 ? "sweep" : "",
                        [=, dtype = around.dtype](Trial& trial, Rng& rng) {
                          for (const int i : operands)
@@ -188,10 +190,16 @@ void ListSweeps(const Call& call, const Surroundings& around, Changes& changes) 
 }
 
 // In int64, whose bits uint64 shares.
-at::Tensor IntegerEdges(Dtype dtype, bool divides, bool small) {
+at::Tensor IntegerEdges(Dtype dtype, bool divides, bool small, bool costly) {
   const int bits = 8 * static_cast<int>(c10::elementSize(dtype));
   const bool is_signed = LimitsOf(dtype).lowest < 0;
   std::vector<int64_t> values = {1, 2, 3, 6, 7, 100, 127};
+  if (!small && costly) {  // Only what is small, or negative until it is cut to 32 bits.
+    values.push_back(bits == 64 && is_signed  ? 3 - (int64_t{1} << 32)
+                     : bits > 8 || !is_signed ? 200
+                                              : 5);
+    return TensorOf({values.begin(), values.end()}).to(at::kLong).to(dtype);
+  }
   if (!small) {
     for (const int power : {7, 8, 15, 16, 24, 31, 32, 53}) {
       if (power < bits - is_signed) values.push_back((int64_t{1} << power) + 1);
@@ -214,38 +222,44 @@ void ListLimits(const Call& call, const Surroundings& around, Changes& changes) 
   std::vector<int> operands = FreeOperands(call);
   std::erase_if(operands, [&](int i) { return call.operands[i].values.scalar_type() != dtype; });
   const bool divides = call.op->rules.Has(Rule::kDivides);
-  if (operands.empty() || dtype == Dtype::Bool || call.op->rules.Has(Rule::kMaxExtent) ||
-      (IsInexact(dtype) && !divides))
-    return;
+  if (operands.empty() || dtype == Dtype::Bool || (IsInexact(dtype) && !divides)) return;
   for (const bool small : {true, false}) {
     if (!small && IsInexact(dtype)) continue;
     const char* name = small ? "signs" : "limits";
     changes.push_back(
         {name, name, [=](Trial& trial, Rng& rng) {
-           const at::Tensor edges =
-               IntegerEdges(IsInexact(dtype) ? Dtype::Long : dtype, divides, small).to(dtype);
+           const auto edges = [&](const Operand& operand) {
+             const bool costly =
+                 trial.call.op->rules.Names(Rule::kMaxValue, trial.call.ParamOf(operand).name);
+             return IntegerEdges(IsInexact(dtype) ? Dtype::Long : dtype, divides, small, costly)
+                 .to(dtype);
+           };
            if (IsShapeFree(trial.call)) {
              return CrossProduct(trial.call, [&](const Operand& operand) {
                return operand.values.scalar_type() == dtype
-                          ? edges
+                          ? edges(operand)
                           : Cast(TensorOf({0, 1}), operand.values.scalar_type());
              });
            }
            for (const int i : operands)
-             trial.call.operands[i].Set(
-                 RandomChoices(trial.call.operands[i].values.sizes(), edges, rng));
+             trial.call.operands[i].Set(RandomChoices(trial.call.operands[i].values.sizes(),
+                                                      edges(trial.call.operands[i]), rng));
            return true;
          }});
   }
 }
 
 void ListRanges(const Call& call, const Surroundings& around, Changes& changes) {
-  const std::vector<int> operands = FreeInexactOperands(call);
+  std::vector<int> operands = call.DataOperands();
+  std::erase_if(operands, [&](int i) {
+    return !IsInexact(call.operands[i].values.scalar_type()) || IsCostly(call, i);
+  });
   if (operands.empty() || call.operands[operands[0]].values.numel() == 0 || call.op->seeded ||
-      call.op->rules.Has(Rule::kMaxExtent) || call.op->rules.Has(Rule::kFill) ||
       call.op->returns_view) {
     return;
   }
+  // A matrix keeps its conditioning, and a sequence its order, only when it is scaled.
+  const bool structured = call.op->rules.Has(Rule::kFill) || call.op->rules.Has(Rule::kMaxExtent);
   struct Range {
     const char* name;
     double factor, shift;
@@ -253,6 +267,7 @@ void ListRanges(const Call& call, const Surroundings& around, Changes& changes) 
   const bool narrow = LimitsOf(around.dtype).epsilon > 1e-4;
   // Large logits, a large mean with a tiny variance, and what a narrower dtype would not hold.
   const Range ranges[] = {{"large", 30, 0},
+                          {"zeros", 0, 0},
                           {"past_float16", 1e5, 0},
                           {"tiny", narrow ? 1e-2 : 1e-6, 0},
                           {"shifted", narrow ? 0.5 : 0.1, narrow ? 64.0 : 4096.0},
@@ -261,7 +276,13 @@ void ListRanges(const Call& call, const Surroundings& around, Changes& changes) 
                           {"below_float32", 1e-50, 0}};
   for (const Range& range : ranges) {
     const Limits limits = LimitsOf(around.dtype);
-    if (range.factor * 10 > limits.highest || range.factor < limits.smallest_normal) continue;
+    if (range.factor * 10 > limits.highest ||
+        (range.factor > 0 && range.factor < limits.smallest_normal) ||
+        (structured &&
+         (range.shift != 0 ||
+          (range.factor == 0 && std::ranges::count(FreeOperands(call), operands[0]) == 0)))) {
+      continue;
+    }
     changes.push_back({range.name, range.shift > 0 || range.factor == 30 ? range.name : "",
                        [=](Trial& trial, Rng&) {
                          Operand& operand = trial.call.operands[operands[0]];

@@ -25,6 +25,8 @@ struct Change {
   std::string point = name;
   // A light design keeps only the essential changes.
   bool essential = true;
+  // It may be run in other layouts as well.
+  bool crossed = true;
 };
 using Changes = std::vector<Change>;
 
@@ -49,6 +51,8 @@ struct Variation {
   bool crossed = true;
   // It keeps shapes and options consistent, so it suits operators that check nothing.
   bool safe = false;
+  // It suits those of them too whose row says how their axes move.
+  bool resizes = false;
 };
 
 // layout_variations.cc
