@@ -30,7 +30,7 @@ BUILD = Path(os.environ.get("TORCHCTS_BUILD_DIR", ROOT / "build"))
 TARGET = 0.98
 
 # For kinds that any dtype can trigger, in the order that they are tried.
-USUAL_DTYPES = ["float32", "float16", "int64", "complex64", "bool", "uint8"]
+USUAL_DTYPES = ["float32", "float16", "int64", "complex64", "bool", "uint8", "int8"]
 # An operator such as copy_ lies beneath thousands of cases. Both limits can only lower the score.
 MAX_CASES = 400
 MAX_SECONDS = 60

@@ -16,6 +16,7 @@ import itertools
 import json
 import math
 import os
+import random
 import re
 import signal
 import sys
@@ -66,10 +67,12 @@ def expanded(tensor: Tensor) -> Tensor:
 VALUE_KINDS = ["nan_dropped", "inf_clamped", "negative_zero", "int64_as_int32", "int64_as_float"]
 VALUE_KINDS += ["unsigned_as_signed", "float32_as_float16", "float64_as_float32"]
 LAYOUT_KINDS = ["input_offset", "misaligned_input", "input_strides", "gapped_input", "stray_read"]
+NUMBER_KINDS = ["scalar_truncated"]
+FRACTIONS = [0.3, 0.9, 1.5, 2.5, 3.7, 6.2, -0.6, -2.5]
 PROVOCATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     **dict.fromkeys(VALUE_KINDS, with_special_values),
     **dict.fromkeys(LAYOUT_KINDS, lambda tensor: among_other_values(with_special_values(tensor))),
-    "aliased_out": with_special_values,
+    **dict.fromkeys(["aliased_out", *NUMBER_KINDS], with_special_values),
     "expanded_input": lambda tensor: expanded(with_special_values(tensor)),
 }
 
@@ -161,7 +164,7 @@ def retyped(arguments: Arguments, dtype: torch.dtype, change: Callable[[Tensor],
     changed = tree_map_only(
         Tensor, lambda t: change(t.to(dtype)) if t.dtype == main else t, arguments
     )
-    if isinstance(degree := changed.get("n"), Tensor):
+    if isinstance(degree := changed.get("n"), Tensor) and not dtype.is_floating_point:
         small = torch.tensor(SMALL_DEGREES)[torch.randint(len(SMALL_DEGREES), degree.shape)]
         changed["n"] = degree.where(degree.double().abs() < 256, small.to(degree.dtype))
     return changed
@@ -209,12 +212,14 @@ def evidence(fault: str, calls: dict[Any, list[Arguments]]) -> str:
     kind, overload = fault.split(":")[0], find_overload(fault)
     needed = torchcts_sim.fault_kinds()[kind]
 
-    def accepted(dtype: torch.dtype, change: Callable[..., Tensor], alias: bool = False) -> Any:
+    def accepted(dtype: torch.dtype, change: Callable[..., Tensor], provoke: bool = False) -> Any:
         good = []
         for recorded, arguments in samples_of(overload, calls):
             with contextlib.suppress(Exception):
                 varied = retyped(arguments, dtype, change)
-                if alias:
+                if provoke and kind in NUMBER_KINDS:
+                    varied[fault.split(":")[2]] = random.choice(FRACTIONS)
+                if provoke and kind == "aliased_out":
                     varied = tree_map_only(Tensor, lambda _, v=varied: tensors_of(v)[0], varied)
                 run(overload, recorded, varied, "cpu")
                 good.append((recorded, varied))
@@ -225,14 +230,14 @@ def evidence(fault: str, calls: dict[Any, list[Arguments]]) -> str:
 
     dtypes = [name for name in needed or ["float32", "int64"] if takes(name)]
     if not dtypes:
-        known = needed and any(map(takes, ["float32", "int64", "int8"]))
+        known = needed and any(map(takes, ["float32", "int64", "int8", "complex64"]))
         return f"CPU does not take {', '.join(needed)}" if known else ""
     if kind not in PROVOCATIONS:
         return ""
     provoked = []
     for name in itertools.islice(itertools.cycle(dtypes), PROVOKED_CALLS):
         if len(provoked) < PROVOKED_CALLS:
-            provoked += accepted(getattr(torch, name), PROVOCATIONS[kind], kind == "aliased_out")
+            provoked += accepted(getattr(torch, name), PROVOCATIONS[kind], provoke=True)
     right = [run(overload, *call, "sim") for call in provoked]
     torchcts_sim.set_faults(fault)
     same = all(run(overload, *call, "sim") == r for call, r in zip(provoked, right, strict=True))
@@ -261,6 +266,7 @@ def main(faults: list[str]) -> None:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    random.seed(0)
     kinds = torchcts_sim.fault_kinds()
     faults = [f for f in faults if (kind := f.split(":")[0]) in PROVOCATIONS or kinds[kind]]
     families = {family(find_overload(fault)) for fault in faults}

@@ -132,7 +132,7 @@ Outcome MissingCheck(const Call& call) {
 }
 
 bool IsPosition(const c10::Argument& argument) {
-  return IsInput(argument) && Among(argument.name(), "index indices");
+  return IsInput(argument) && !IsTarget(argument) && Among(argument.name(), "index indices");
 }
 
 bool ChecksPositions(const Operator& op) {

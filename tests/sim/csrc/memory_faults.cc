@@ -151,6 +151,7 @@ Outcome CopyAliased(const Call& call) {
 
 bool MayWriteOverInput(const Operator& op) {
   return ReadsValues(op) && IsPointwise(op) && HasTarget(op) &&
+         !Among(op.name, "_foreach_add_.Tensor _foreach_mul_.Tensor _foreach_div_.Tensor") &&
          std::ranges::any_of(op.arguments(), IsReadOnly);
 }
 

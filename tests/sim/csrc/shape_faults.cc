@@ -133,7 +133,8 @@ Outcome ZeroDim(const Call& call) {
 }
 
 bool ReadsList(const Operator& op) {
-  return ReadsValues(op) && std::ranges::any_of(op.arguments(), [](const c10::Argument& argument) {
+  return ReadsValues(op) && !op.Is("_scaled_mm_v2") &&
+         std::ranges::any_of(op.arguments(), [](const c10::Argument& argument) {
            return IsInput(argument) && !IsIndex(argument) &&
                   KindOf(argument) == c10::TypeKind::ListType;
          });

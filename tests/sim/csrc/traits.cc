@@ -45,7 +45,8 @@ bool IsOption(const c10::Argument& argument) {
   constexpr std::string_view kHints =
       "layout device pin_memory non_blocking generator memory_format sparse* sorted stable "
       "check_errors assume_unique implicit unsafe benchmark deterministic cudnn_enabled allow_tf32 "
-      "half_to_float use_fast_accum grad_factor driver compute_mode return_debug_mask running_* "
+      "half_to_float use_fast_accum total_L grad_factor driver compute_mode return_debug_mask "
+      "running_* "
       "save_*";
   return !IsTarget(argument) && !Among(argument.name(), kHints) &&
          (argument.default_value() || argument.type()->kind() == c10::TypeKind::OptionalType ||
@@ -123,6 +124,7 @@ bool TakesAnyRank(const Operator& op) {
 }
 
 bool TakesImages(const Operator& op) {
+  if (GivesOneNumber(op) && !op.Is("dist")) return false;  // In any order, it is the same number.
   return TakesAnyRank(op) ||
          (ReadsValues(op) && op.Is("*2d* *3d* convolution* *batch_norm* *group_norm* *_shuffle "
                                    "*_unshuffle im2col tril triu"));

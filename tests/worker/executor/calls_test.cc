@@ -13,6 +13,14 @@ TEST(Rules, EveryPatternNamesAnOperator) {
   EXPECT_THAT(UnmatchedPatterns(AllRuleNames()), testing::IsEmpty());
 }
 
+TEST(Rules, ANameThatOnlyLooksLikeAnothersGetsItsOwnRow) {
+  SetShareDir(TORCHCTS_SOURCE_DIR);
+  EXPECT_EQ(FindOperator("aten::istft")->rules.Word(Rule::kCategory), "fft");
+  EXPECT_FALSE(FindOperator("aten::pow.Tensor_Tensor")->rules.Has(Rule::kMaxExtent));
+  EXPECT_FALSE(FindOperator("aten::max.dim")->pointwise);
+  EXPECT_TRUE(FindOperator("aten::max.other")->pointwise);
+}
+
 TEST(Decode, AMalformedCallNamesItsFault) {
   using testing::HasSubstr;
   using testing::ThrowsMessage;
@@ -60,6 +68,19 @@ TEST(Axes, ThoseThatMustAgreeMoveTogether) {
   ASSERT_TRUE(Resize(mm, axes, {5, 6, 7}, 100, rng));
   EXPECT_EQ(DescribeShapes(mm), "[5, 6], [6, 7]");
   EXPECT_FALSE(Resize(mm, axes, {50, 6, 7}, 100, rng));
+}
+
+TEST(Axes, WhereCpuChecksNothingOnlyTheTabledOnesMove) {
+  Call pool = TrialOf("adaptive_max_pool2d_backward", R"({"grad_output": {"sizes": [2, 1, 1, 2]},
+      "self": {"sizes": [2, 1, 2, 2]},
+      "indices": {"sizes": [2, 1, 1, 2], "dtype": "int64", "values": [0, 3, 2, 1]}})")
+                  .call;
+  const Axes axes = FindAxes(pool);
+  ASSERT_EQ(axes.size(), 1);
+  Rng rng(0);
+  ASSERT_TRUE(Resize(pool, axes, {3}, 100, rng));
+  EXPECT_EQ(DescribeShapes(pool), "[3, 1, 1, 2], [3, 1, 2, 2], [3, 1, 1, 2]");
+  EXPECT_TRUE(pool.operands[2].values[2].equal(pool.operands[2].values[0]));
 }
 
 TEST(Axes, IndicesFollowWhatTheyIndex) {

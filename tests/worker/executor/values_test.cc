@@ -50,6 +50,50 @@ TEST(Values, ZerosNeverPassHoweverSmallTheResult) {
   }
 }
 
+Trial GradientOf(const std::string& overload, const std::string& args) {
+  Trial trial = TrialOf(overload, args);
+  trial.expect = Trial::kGradients;
+  trial.differentiate = {0};
+  return trial;
+}
+
+Spoil Plus(double shift) {
+  return [=](auto& outputs) { outputs[0].values.add_(shift); };
+}
+
+TEST(Values, TheGradientOfSincIsNoisyOnlyNearZero) {
+  const auto near = [](const std::string& x) {
+    return GradientOf("sinc", R"({"self": {"sizes": [1], "values": [)" + x + "]}}");
+  };
+  EXPECT_EQ(SymptomOf(near("1e-5"), Plus(0.01)), "pass");
+  EXPECT_EQ(SymptomOf(near("1e-5"), Plus(1)), "wrong_value");
+  EXPECT_EQ(SymptomOf(near("0.3"), Plus(0.01)), "wrong_value");
+}
+
+TEST(Values, OnlyTheGradientOfAttentionIsJudgedAtItsInputsScale) {
+  // Equal values leave the query no gradient, and these leave the result tiny.
+  const std::string args = R"({"query": {"sizes": [1, 1, 2, 2], "range": [1, 2]},
+      "key": {"sizes": [1, 1, 2, 2], "range": [1, 2]},
+      "value": {"sizes": [1, 1, 2, 2], "values": [1e-9, 1e-9, 1e-9, 1e-9]}})";
+  const std::string name = "scaled_dot_product_attention";
+  EXPECT_EQ(SymptomOf(GradientOf(name, args), Plus(1e-7)), "pass");
+  EXPECT_EQ(SymptomOf(GradientOf(name, args), Plus(1e-4)), "wrong_value");
+  EXPECT_EQ(SymptomOf(TrialOf(name, args), Plus(1e-7)), "wrong_value");
+}
+
+TEST(Values, AnOverflowIsLegalOnlyWhereCpusOwnIsAnUlpAway) {
+  const auto sum = [](const std::string& second) {
+    return TrialOf("add.Tensor",
+                   R"({"self": {"sizes": [1], "values": [32752]},
+        "other": {"sizes": [1], "values": [)" +
+                       second + "]}}",
+                   Dtype::Half);
+  };
+  EXPECT_EQ(SymptomOf(sum("32752"), SetFirst(kInfinity)), "pass");
+  EXPECT_EQ(SymptomOf(sum("32752"), SetFirst(-kInfinity)), "wrong_value");
+  EXPECT_EQ(SymptomOf(sum("32000"), SetFirst(kInfinity)), "wrong_value");
+}
+
 TEST(Values, AnOverrideIsLiteral) {
   const Trial tiny = TrialOf("mul.Tensor", R"({"self": {"sizes": [8]}, "other": 1e-9})");
   Settings settings;

@@ -80,8 +80,11 @@ int64_t CountChanged(const at::Tensor& before, const at::Tensor& after) {
   return changed;
 }
 
-at::Tensor Filler(int64_t count, Dtype dtype, const Placed::How& how) {
+at::Tensor Filler(int64_t count, const at::Tensor& values, const Placed::How& how) {
+  const Dtype dtype = values.scalar_type();
   // A misread index should give a wrong answer, and not a crash that hides it.
+  if (how.is_index && values.numel() > 0)
+    return Repeated(Packed(values.view({-1}).narrow(0, 0, 1)), count);
   if (how.is_index) return at::empty({count}, dtype).zero_();
   // Around a target there is no NaN, or a stray NaN would not show.
   return Poison({count}, dtype, how.flavour + (how.written ? 2 : 0));
@@ -166,7 +169,7 @@ Placed::Placed(const Operand& operand, const How& how) : operand_(operand), writ
   } else {
     image_ = layout.storage;
     if (!image_.defined()) {
-      image_ = Filler(layout.offset + Span(sizes, layout) + kGuardElements, dtype, how);
+      image_ = Filler(layout.offset + Span(sizes, layout) + kGuardElements, operand.values, how);
       Distinct(HostView(image_, sizes, layout), layout).copy_(Distinct(raw, layout));
     }
     base_ = Send(image_, device);

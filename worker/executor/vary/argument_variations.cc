@@ -92,7 +92,7 @@ void ListGentleOptions(const Call& call, Changes& changes) {
       continue;
     const double now = value.toScalar().toDouble();
     if (!std::isfinite(now)) continue;
-    Offer(call, i, now == 0 ? 0.375 : now * 0.875, param.name, changes);
+    Offer(call, i, std::abs(now) < 1e-3 ? 0.375 : now * 0.875, param.name, changes);
     changes.back().point = param.name;
   }
 }
@@ -197,8 +197,8 @@ Change BeyondRange(const Call& call, int operand, Dtype narrow, Dtype wide) {
     const double edge = LimitsOf(narrow).highest;
     changed = {RandomTensor(changed.values.sizes(), wide, 1.25 * edge, 3.75 * edge, rng),
                changed.param};
-    // A quotient of the two is then neither tiny nor huge.
-    if (trial.call.op->rules.Has(Rule::kDivides)) {
+    // A quotient of the two is then neither tiny nor huge, and a wrapped integer is the smaller.
+    if (trial.call.op->rules.Has(Rule::kDivides) || !IsInexact(narrow)) {
       for (Operand& other : trial.call.operands) {
         if (other.param != changed.param - 1) continue;
         other.Set(

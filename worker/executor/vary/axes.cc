@@ -200,7 +200,10 @@ bool Grow(Call& call, const Axes& axes, size_t group, int64_t extent, Rng& rng) 
     for (const size_t other : others) extents[other] = axes[other].extent;
   }
   extents[group] = extent;
-  return Resize(call, axes, extents, std::max(kMostGrownElements, 2 * extent), rng);
+  // Beside a tabled batch axis nothing can shrink.
+  const int64_t most =
+      kMostGrownElements * (call.op->rules.Names(Rule::kUnchecked, "batch") ? 8 : 1);
+  return Resize(call, axes, extents, std::max(most, 2 * extent), rng);
 }
 
 }  // namespace torchcts

@@ -36,6 +36,14 @@ std::string KindOfValue(const Param& param, const c10::IValue& value) {
 // Axes of extent 0 or 1 leave a variation little to act on.
 int Roominess(const Call& call) {
   int room = 0;
+  for (size_t i = 0; i < call.args.size() && call.operands.empty(); ++i) {
+    const c10::IValue& value = call.args[i].value;
+    if (!call.op->params[i].IsSize() || value.isNone()) continue;
+    const std::vector<int64_t> sizes =
+        value.isInt() ? std::vector{value.toInt()} : value.toIntVector();
+    if (std::ranges::count(sizes, 0) > 0) return -100;
+    room -= sizes.empty() ? 1 : static_cast<int>(std::ranges::count(sizes, 1));
+  }
   for (const Operand& operand : call.operands) {
     if (operand.values.numel() == 0) return -100;
     if (operand.values.numel() > 1 << 14) room -= 3;

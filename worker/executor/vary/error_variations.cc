@@ -8,6 +8,12 @@
 namespace torchcts {
 namespace {
 
+void SetLast(Operand& operand, int64_t index) {
+  const at::Tensor values = Packed(operand.values);
+  values.view({-1})[-1].fill_(index);
+  operand.Set(values);
+}
+
 void ListMismatches(const Call& call, const Axes& axes, Changes& changes) {
   for (const AxisGroup& group : axes) {
     for (size_t i = 1; i < group.slots.size(); ++i) {
@@ -32,9 +38,10 @@ void ListWrongTarget(const Call& call, Changes& changes) {
   if (!call.op->has_out || call.operands.empty()) return;
   const Dtype result = call.operands.back().values.scalar_type();
   if (result == Dtype::ComplexDouble || !call.ParamOf(call.operands.back()).is_out) return;
-  const Dtype dtype = IsInexact(result)              ? Dtype::Long
-                      : c10::elementSize(result) > 4 ? Dtype::Double
-                                                     : Dtype::Float;
+  Dtype dtype = c10::elementSize(result) > 4 ? Dtype::Double : Dtype::Float;
+  if (IsInexact(result)) dtype = Dtype::Long;
+  // An elementwise integer goes into any float, and these do check.
+  if (call.op->pointwise && c10::isIntegralType(result, /*includeBool=*/false)) dtype = Dtype::Bool;
   changes.push_back({Cat("out:", DtypeName(dtype)), "", [dtype](Trial& trial, Rng&) {
                        Operand& target = trial.call.operands.back();
                        target.Set(Poison(target.values.sizes(), dtype, 0));
@@ -56,6 +63,30 @@ void ListWrongInput(const Call& call, Changes& changes) {
        }});
 }
 
+// A vector where one number is meant.
+void ListVectorsForNumbers(const Call& call, Changes& changes) {
+  for (int i = 0; i < std::ssize(call.operands) && !call.op->pointwise; ++i) {
+    if (call.operands[i].values.dim() > 0 || call.IsWritten(i) ||
+        call.ParamOf(call.operands[i]).is_index)
+      continue;
+    changes.push_back({call.OperandName(i) + ":vector", "", [i](Trial& trial, Rng&) {
+                         Operand& operand = trial.call.operands[i];
+                         operand.Set(Repeated(operand.values, 2));
+                         return true;
+                       }});
+  }
+}
+
+void ListFarIndex(const Call& call, Changes& changes) {
+  const Operand* indices = call.Tensor("indices");
+  if (indices == nullptr || indices->values.numel() == 0) return;
+  changes.push_back(
+      {"indices:index_far", "", [i = indices - call.operands.data()](Trial& trial, Rng&) {
+         SetLast(trial.call.operands[i], 1 << 20);
+         return true;
+       }});
+}
+
 void ListShortLists(const Call& call, Changes& changes) {
   for (int i = 1; i < std::ssize(call.args) && call.op->foreach; ++i) {
     if (call.op->params[i].kind != Param::kTensorList || call.args[i].operands.size() < 2) continue;
@@ -70,10 +101,12 @@ void ListShortLists(const Call& call, Changes& changes) {
 void ListPreconditions(const Call& call, const Surroundings& around, Changes& changes) {
   ListWrongTarget(call, changes);
   ListWrongInput(call, changes);
+  if (call.op->rules.Names(Rule::kUnchecked, "checks_indices")) ListFarIndex(call, changes);
   // A dtype is checked where nothing else is.
   if (call.op->rules.Has(Rule::kUnchecked)) return;
   ListMismatches(call, around.axes, changes);
   ListShortLists(call, changes);
+  ListVectorsForNumbers(call, changes);
   for (int i = 0; i < std::ssize(call.args) && !call.operands.empty(); ++i) {
     const Param& param = call.op->params[i];
     if (!param.IsDim() || call.operands[0].values.dim() == 0) continue;
@@ -98,9 +131,7 @@ void ListPreconditions(const Call& call, const Surroundings& around, Changes& ch
       const char* kind = index < 0 ? ":index_below" : ":index_at_size";
       changes.push_back({call.OperandName(i) + kind, "",
                          [=](Trial& trial, Rng&) {
-                           const at::Tensor values = Packed(trial.call.operands[i].values);
-                           values.view({-1})[-1].fill_(index);
-                           trial.call.operands[i].Set(values);
+                           SetLast(trial.call.operands[i], index);
                            return true;
                          },
                          kind});

@@ -53,6 +53,12 @@ void Paint(Call& call, const AxisGroup& group, const Pattern& pattern, Rng& rng)
 int64_t LongestExtent(const Call& call, const AxisGroup& group) {
   const std::string_view tabled = call.op->rules.Word(Rule::kMaxExtent);
   int64_t longest = tabled.empty() ? INT64_MAX : std::stoll(std::string(tabled));
+  // A batch of matrices costs only in proportion.
+  const Slot& first = group.slots.front();
+  if (first.operand >= 0 && call.op->rules.Names(Rule::kCategory, "linalg") &&
+      first.position < call.operands[first.operand].values.dim() - 2) {
+    longest = std::max<int64_t>(longest, 65538);
+  }
   // It may return a tensor for each element of the axis.
   const auto& returns = call.op->handle.schema().returns();
   const bool splits = call.op->Find("dim") >= 0 && call.op->Find("chunks") < 0 &&
@@ -72,8 +78,10 @@ void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>&
   for (size_t group = 0; group < axes.size(); ++group) {
     for (size_t i = 0; i < extents.size(); ++i) {
       const int64_t extent = extents[i];
-      if (extent > LongestExtent(call, axes[group])) continue;
       const bool is_essential = std::ranges::count(essential, extent) > 0;
+      if (extent > LongestExtent(call, axes[group]) ||
+          (extent > 4097 && !is_essential && call.op->rules.Has(Rule::kMaxExtent)))
+        continue;
       for (size_t p = 0; p < (reduces ? std::size(kPatterns) : 1); ++p) {
         // An essential extent has the deciding value last, and a short one plain data as well.
         // Padding can win only where elements are compared.
@@ -260,6 +268,12 @@ bool Rearrange(Trial& trial, const std::vector<int>& picks, Rng& rng) {
     c10::List<at::Scalar> scalars;
     for (const int pick : picks) scalars.push_back(old[std::max(pick, 0) % old.size()].toScalar());
     call.args[i].value = scalars;
+  }
+  // A tensor with a number for each member.
+  if (const int scalars = call.op->Find("scalars");
+      scalars >= 0 && call.Tensor("scalars") != nullptr) {
+    Operand& numbers = call.operands[call.args[scalars].operands[0]];
+    numbers.Set(Repeated(numbers.values, std::ssize(picks)));
   }
   call.DropUnusedOperands();
   return SizeTargets(trial);

@@ -60,6 +60,7 @@ void ListSpecials(const Call& call, const std::vector<double>& specials, bool ig
   if (call.op->seeded && !rules.Has(Rule::kUndefined)) return;
   std::vector<int> operands = FreeInexactOperands(call);
   std::erase_if(operands, [&](int i) {
+    if (rules.Names(Rule::kFiniteOnly, "or_infinite")) return !ignore_nans;
     return rules.Has(Rule::kFiniteOnly) &&
            (rules.Words(Rule::kFiniteOnly).empty() ||
             rules.Names(Rule::kFiniteOnly, call.ParamOf(call.operands[i]).name));
