@@ -1,4 +1,4 @@
-torchcts_share(manifest_python ${CMAKE_CURRENT_SOURCE_DIR}/python)
+torchcts_share(client_python ${CMAKE_CURRENT_SOURCE_DIR}/python)
 torchcts_library(manifest_file manifest_file manifest tomlplusplus::tomlplusplus)
 
 # CLI11 is compiled once here, and not again in each command's file.
@@ -21,7 +21,7 @@ target_compile_definitions(cli11 PUBLIC CLI11_COMPILE)
 target_compile_options(cli11 PRIVATE -O1)
 target_link_libraries(cli11 PUBLIC CLI11::CLI11)
 
-torchcts_library(client . manifest_file plan report rpc cli11)
+torchcts_library(client . manifest_file plan report toolchain rpc cli11)
 torchcts_program(torchcts main.cc client)
 
 # All that `torchcts run` needs.

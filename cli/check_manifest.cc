@@ -1,11 +1,10 @@
-#include "cli/check_manifest.h"
-
 #include <absl/strings/str_cat.h>
 
 #include <CLI/CLI.hpp>
 #include <iostream>
 #include <memory>
 
+#include "cli/commands.h"
 #include "cli/manifest_file/manifest_file.h"
 #include "proto/shared/text.h"
 #include "server/manifest/manifest.h"

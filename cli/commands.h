@@ -7,10 +7,15 @@ class App;
 
 namespace torchcts {
 
+void AddInitCommand(CLI::App& app, int& exit_code);
+void AddCheckManifestCommand(CLI::App& app, int& exit_code);
 void AddRunCommand(CLI::App& app, int& exit_code);
 void AddShowSkipsCommand(CLI::App& app, int& exit_code);
 void AddReportCommand(CLI::App& app, int& exit_code);
 void AddSyncOpinfoCommand(CLI::App& app, int& exit_code);
+void AddPrepareCommand(CLI::App& app, int& exit_code);
 void AddContractsCommand(CLI::App& app, int& exit_code);
+void AddDoctorCommand(CLI::App& app, int& exit_code);
+void AddCompletionsCommand(CLI::App& app, int& exit_code);
 
 }  // namespace torchcts

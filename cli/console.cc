@@ -89,6 +89,11 @@ int Complain(std::string_view message, int exit_code) {
   return exit_code;
 }
 
+bool MayPrompt() {
+  return Variable("TORCHCTS_NON_INTERACTIVE") != "1" &&
+         Variable("BACKEND_VALIDATOR_NON_INTERACTIVE") != "1" && isatty(STDIN_FILENO) != 0;
+}
+
 std::string Plural(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }

@@ -46,6 +46,9 @@ class Console {
 // "torchcts: MESSAGE" on standard error. Returns `exit_code`.
 int Complain(std::string_view message, int exit_code);
 
+// Whether somebody is at the keyboard, and no variable forbids a question.
+bool MayPrompt();
+
 // "1 case", "2 cases".
 std::string Plural(int64_t count, std::string_view noun);
 

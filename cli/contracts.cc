@@ -1,105 +1,121 @@
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <CLI/CLI.hpp>
 #include <memory>
 
+#include "cli/collection.h"
 #include "cli/commands.h"
 #include "cli/exit_code.h"
-#include "cli/progress.h"
 #include "cli/run_options.h"
-#include "cli/session.h"
 #include "cli/summary.h"
 #include "proto/shared/files.h"
+#include "proto/shared/status.h"
+#include "server/manifest/names.h"
 #include "server/plan/contract.h"
+#include "server/plan/contract_diff.h"
 #include "server/report/draft_file.h"
-#include "server/report/failure_text.h"
-#include "server/report/vocabulary.h"
 
 namespace torchcts {
 namespace {
+
+namespace fs = std::filesystem;
 
 struct CollectOptions {
   std::string output;
   ServiceOptions service = {.workers = DefaultCpuWorkers(), .worker = {.device = "cpu"}};
 };
 
-class Collection final : public RunObserver {
- public:
-  explicit Collection(Console& console) : console_(console) {}
-
-  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override {
-    if (event.has_device()) version_ = ContractVersion(event.device().pytorch_version());
-    if (event.has_plan_summary()) meter_.Start(now);
-    for (const v1::PlannedCase& planned : event.plan().cases()) {
-      meter_.AddPlanned(planned);
-      cases_[planned.info().id()] = planned.info();
-    }
-    for (const v1::CaseResult& result : event.results().results()) {
-      meter_.AddResult(cases_[result.id()], result.status());
-      const std::string_view status = StatusName(result.status());
-      if (!IsFailure(status)) continue;
-      console_.Print(absl::StrCat(status, " ", result.id()), Color::kRed);
-      console_.Print(DescribeFailure(MainFailure(result), "", /*with_traceback=*/false));
-    }
-    return absl::OkStatus();
+absl::Status CheckOutput(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
+    return absl::InvalidArgumentError(path.string() + " is not a plain file");
   }
-
-  std::string Progress(absl::Time now, double& share) const override {
-    return meter_.Describe(now, share);
-  }
-
-  const std::string& version() const { return version_; }
-
- private:
-  Console& console_;
-  std::string version_;
-  ProgressMeter meter_;
-  absl::flat_hash_map<std::string, v1::CaseInfo> cases_;
-};
+  return EnsureWritableFolder(path.has_parent_path() ? path.parent_path() : ".");
+}
 
 int Collect(const CollectOptions& options) {
-  std::filesystem::path path = options.output;
-  std::error_code ignored;
-  if (std::filesystem::exists(path, ignored) && !std::filesystem::is_regular_file(path, ignored)) {
-    return Complain(options.output + " is not a plain file; give another -o", kExitUsage);
+  const bool to_file = !options.output.empty();
+  const bool is_private = options.service.server.empty();
+  if (const absl::Status status = to_file ? CheckOutput(options.output) : absl::OkStatus();
+      !status.ok()) {
+    return Complain(absl::StrCat(status.message(), "; give another -o"), kExitUsage);
   }
-  const absl::Status writable =
-      EnsureWritableFolder(path.has_parent_path() ? path.parent_path() : ".");
-  if (!writable.ok()) {
-    return Complain(absl::StrCat(writable.message(), "; give another -o"), kExitUsage);
+  if (const absl::Status status =
+          to_file || !is_private ? absl::OkStatus() : EnsureWritableFolder(CollectedContractDir());
+      !status.ok()) {
+    return Complain(
+        absl::StrCat(status.message(), "; set TORCHCTS_CACHE_DIR to a folder that you can write"),
+        kExitFailed);
   }
 
-  v1::RunSpec spec;
-  spec.set_mode(v1::RunSpec::MODE_COLLECT_CONTRACT);
-  spec.set_device("cpu");
   Console console(stdout, /*quiet=*/false);
-  Collection collection(console);
-  const v1::RunEnd end = CarryOut(spec, options.service, console, collection).end;
+  const auto [end, version] = CollectOnCpu(options.service, console);
   if (end.exit_code() != kExitOk) return OutsideRun(Conclude(end));
   if (end.contract().empty()) return Complain("the coordinator sent no contract", kExitInternal);
-
-  if (path.empty()) path = absl::StrCat("contract-", collection.version(), ".json");
-  if (const absl::Status status = WriteFile(path, end.contract()); !status.ok()) {
-    return Complain(status.message(), kExitFailed);
+  const fs::path kept = CollectedContractDir() / (ContractVersion(version) + ".json");
+  if (to_file || is_private) {
+    const fs::path path = to_file ? fs::path(options.output) : kept;
+    if (const absl::Status status = WriteFile(path, end.contract()); !status.ok()) {
+      return Complain(status.message(), kExitFailed);
+    }
+    console.Print(absl::StrCat("Wrote the contract of PyTorch ", version, " to ", path.string()));
   }
-  console.Print(
-      absl::StrCat("Wrote the contract of PyTorch ", collection.version(), " to ", path.string()));
+  if (!is_private) {
+    console.Print(absl::StrCat("The coordinator has collected the contract of PyTorch ", version));
+  } else if (!UsesCollectedContract(BuiltInContractDir(), kept.parent_path(), version) &&
+             HasContract(BuiltInContractDir(), version)) {
+    console.Print("Runs go on using the packaged one. `torchcts contracts diff` compares the two.");
+  }
   return kExitOk;
+}
+
+// A file, or a version: its packaged contract, else its collected one.
+absl::StatusOr<Contract> OpenContract(const std::string& name) {
+  std::error_code ignored;
+  if (!fs::exists(name, ignored) && !ContractVersion(name).empty() && !name.ends_with(".json")) {
+    const bool collected =
+        UsesCollectedContract(BuiltInContractDir(), CollectedContractDir(), name);
+    return Contract::Load(collected ? CollectedContractDir() : BuiltInContractDir(), name);
+  }
+  const absl::StatusOr<std::string> text = ReadFile(name, kMaxContractBytes);
+  absl::StatusOr<Contract> contract = text.ok() ? Contract::Parse(*text) : text.status();
+  if (contract.ok()) return contract;
+  return absl::InvalidArgumentError(absl::StrCat(
+      Quoted(name), " is no contract (", contract.status().message(), "); give a file, or one of ",
+      absl::StrJoin(ContractVersions(BuiltInContractDir()), ", ")));
+}
+
+absl::Status Diff(const std::string& first, const std::string& second) {
+  ASSIGN_OR_RETURN(const Contract before, OpenContract(first));
+  ASSIGN_OR_RETURN(const Contract after, OpenContract(second));
+  Console(stdout, /*quiet=*/true).Print(DescribeDifferences(before, after));
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 void AddContractsCommand(CLI::App& app, int& exit_code) {
-  const auto options = std::make_shared<CollectOptions>();
-  CLI::App* command =
+  CLI::App* group =
       app.add_subcommand("contracts", "Work with the record of what a PyTorch's CPU supports")
-          ->require_subcommand(1)
-          ->add_subcommand("collect", "Run every operator on CPU, and write the contract");
-  command->add_option("-o,--output", options->output, "Default: ./contract-VERSION.json")
+          ->require_subcommand(1);
+
+  const auto options = std::make_shared<CollectOptions>();
+  CLI::App* collect =
+      group->add_subcommand("collect", "Run every operator on CPU, and keep the contract");
+  collect->add_option("-o,--output", options->output, "Write it to this file too")
       ->type_name("FILE");
-  AddServiceFlags(*command, options->service.server, options->service.worker.python);
-  command->callback([options, &exit_code] { exit_code = Collect(*options); });
+  AddServiceFlags(*collect, options->service.server, options->service.worker.python);
+  collect->callback([options, &exit_code] { exit_code = Collect(*options); });
+
+  const auto names = std::make_shared<std::pair<std::string, std::string>>();
+  CLI::App* diff = group->add_subcommand("diff", "Show what changed between two contracts");
+  diff->add_option("A", names->first, "A PyTorch version, or a contract file")->required();
+  diff->add_option("B", names->second, "Another")->required();
+  diff->callback([names, &exit_code] {
+    const absl::Status status = Diff(names->first, names->second);
+    exit_code = status.ok() ? kExitOk : Complain(status.message(), kExitFailed);
+  });
 }
 
 }  // namespace torchcts

@@ -26,9 +26,14 @@ struct WorkerGone {
   v1::ExecutorReply::Fatal why;
 };
 
+// A private worker is building its executor.
+struct Building {
+  v1::WatchRunResponse::Activity activity;
+};
+
 struct Interrupted {};
 
-using News = std::variant<v1::WatchRunResponse, RunLost, WorkerGone, Interrupted>;
+using News = std::variant<v1::WatchRunResponse, RunLost, WorkerGone, Building, Interrupted>;
 
 // Thread-safe.
 class Inbox {

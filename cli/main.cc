@@ -4,11 +4,9 @@
 #include <exception>
 #include <iostream>
 
-#include "cli/check_manifest.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/exit_code.h"
-#include "cli/init.h"
 #include "cli/interrupts.h"
 #include "cli/refusals.h"
 #include "proto/shared/version.h"
@@ -41,7 +39,8 @@ int Main(int argc, char** argv) {
   int exit_code = kExitOk;
   for (const auto add :
        {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand,
-        AddReportCommand, AddSyncOpinfoCommand, AddContractsCommand}) {
+        AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand, AddContractsCommand,
+        AddDoctorCommand, AddCompletionsCommand}) {
     add(app, exit_code);
   }
   try {

@@ -4,9 +4,11 @@
 #include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 #include <fcntl.h>
+#include <poll.h>
 
 #include <cerrno>
 #include <cstdlib>
+#include <sstream>
 #include <thread>
 
 #include "proto/shared/descriptor.h"
@@ -40,6 +42,24 @@ std::string Epitaph(std::string_view who, const ProcessExit& exit, const fs::pat
   const std::string text = TextTail(ReadFile(log).value_or(""), 2000);
   return absl::StrCat(who, " ", exit.Describe(), text.empty() ? "" : ". Its last words:\n",
                       absl::StripTrailingAsciiWhitespace(text));
+}
+
+// Until the process ends. worker/agent/exit_report.h gives the form of a line.
+void RelayBuildProgress(Descriptor& output, Inbox& inbox) {
+  for (std::string text; output.is_open();) {
+    pollfd wait = {output.get(), POLLIN, 0};
+    poll(&wait, 1, /*timeout=*/-1);
+    ReadAvailable(output, text);
+    for (size_t end; (end = text.find('\n')) != std::string::npos; text.erase(0, end + 1)) {
+      std::istringstream line(text.substr(0, end));
+      int64_t done = 0, total = 0;
+      Building news;
+      if (!std::getline(line >> done >> total >> std::ws, *news.activity.mutable_text())) continue;
+      news.activity.set_done(done);
+      news.activity.set_total(total);
+      inbox.Put(std::move(news));
+    }
+  }
 }
 
 }  // namespace
@@ -90,13 +110,16 @@ absl::Status PrivateService::Spawn(std::vector<std::string> command, const fs::p
                                    Obituary obituary) {
   const Descriptor file(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
   if (!file.is_open()) return absl::ErrnoToStatus(errno, "cannot write " + log.string());
+  ASSIGN_OR_RETURN(Pipe output, MakePipe());
   ASSIGN_OR_RETURN(const std::shared_ptr<Process> process,
                    Process::Spawn({.command = std::move(command),
-                                   .descriptors = {{1, file.get()}, {2, file.get()}},
+                                   .descriptors = {{1, output.write.get()}, {2, file.get()}},
                                    .parent_death_signal = SIGTERM}));
   processes_.push_back(process);
   // Detached, since a process that is stuck in a driver may never end.
-  std::thread([process, inbox = inbox_, obituary = std::move(obituary)] {
+  std::thread([process, inbox = inbox_, obituary = std::move(obituary),
+               output = std::move(output.read)]() mutable {
+    RelayBuildProgress(output, *inbox);
     inbox->Put(obituary(*process->Wait()));
   }).detach();
   return absl::OkStatus();

@@ -74,6 +74,7 @@ absl::Status RunFollower::OnPlanSummary(const v1::PlanSummary& summary, absl::Ti
   run_.facts().plan_summary = summary;
   meter_.Start(now);
   console_.BeginPhase(now);
+  if (summary.local_contract()) console_.Print(kLocalContractNotice, Color::kYellow);
   if (verbosity_ >= 0) console_.Print(DescribePlan(summary));
   absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
   if (writable.ok()) return writable;

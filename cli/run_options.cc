@@ -6,7 +6,6 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -146,14 +145,6 @@ std::vector<std::string> RerunFlags(const RunOptions& options) {
   return flags;
 }
 
-bool MayPrompt(const RunOptions& options) {
-  for (const char* name : {"TORCHCTS_NON_INTERACTIVE", "BACKEND_VALIDATOR_NON_INTERACTIVE"}) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && std::string_view(value) == "1") return false;
-  }
-  return !options.non_interactive && isatty(STDIN_FILENO) != 0;
-}
-
 absl::StatusOr<Manifest> LoadManifest(const RunOptions& options, Console& console,
                                       v1::RunSpec& spec) {
   ASSIGN_OR_RETURN(const ManifestFile file,
@@ -188,7 +179,8 @@ std::string AskForDevice(const std::vector<std::string>& choices) {
 }  // namespace
 
 absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console) {
-  Request request = {.rerun_flags = RerunFlags(options), .may_prompt = MayPrompt(options)};
+  Request request = {.rerun_flags = RerunFlags(options),
+                     .may_prompt = !options.non_interactive && MayPrompt()};
   ASSIGN_OR_RETURN(request.spec, MakeSpec(options));
   if (!options.server.empty() && !options.backend_library.empty()) {
     return absl::InvalidArgumentError(

@@ -111,8 +111,8 @@ class Session {
     if (event.has_activity() && event.activity().notice()) {
       return console_.Print(event.activity().text(), Color::kYellow);
     }
-    activity_ = event.activity();
     has_device_ = has_device_ || event.has_device();
+    if (has_device_ || !building_) activity_ = event.activity();
     for (const std::string& notice : event.plan_summary().notices()) {
       console_.Print(absl::StrCat("warning: ", notice), Color::kYellow);
     }
@@ -151,6 +151,13 @@ class Session {
     Stop(std::move(ending));
   }
 
+  void On(const Building& news) {
+    // Of several workers one builds, and the rest only wait.
+    if (has_device_ || (building_ && news.activity.total() == 0)) return;
+    building_ = true;
+    activity_ = news.activity;
+  }
+
   void On(const Interrupted&) {
     console_.Print("Cancelling. Press Ctrl-C again to quit without the results so far.",
                    Color::kYellow);
@@ -166,6 +173,7 @@ class Session {
 
   v1::WatchRunResponse::Activity activity_;
   bool has_device_ = false;
+  bool building_ = false;
   bool observer_failed_ = false;
   int live_workers_ = 0;
   int replaced_workers_ = 0;

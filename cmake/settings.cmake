@@ -34,7 +34,9 @@ endfunction()
 
 # Programs look for their data in ../share/torchcts. In a build tree that is a set of links.
 function(torchcts_share name source)
-  file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/share/torchcts)
-  file(CREATE_LINK ${source} ${CMAKE_BINARY_DIR}/share/torchcts/${name} SYMBOLIC)
+  set(link ${CMAKE_BINARY_DIR}/share/torchcts/${name})
+  cmake_path(GET link PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${folder})
+  file(CREATE_LINK ${source} ${link} SYMBOLIC)
 endfunction()
 torchcts_share(contracts ${TORCHCTS_ROOT}/contracts)

@@ -31,8 +31,5 @@ target_link_libraries(api_services PUBLIC api_messages gRPC::grpc++)
 target_precompile_headers(api_services REUSE_FROM service_pch)
 
 torchcts_library(shared shared api_messages nlohmann_json::nlohmann_json Boost::process)
-target_link_libraries(shared PRIVATE spdlog::spdlog)
-set_source_files_properties(shared/paths.cc PROPERTIES
-  COMPILE_DEFINITIONS "TORCHCTS_BUILT_IN_PYTHON=\"${Python3_EXECUTABLE}\""
-  SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(shared PRIVATE spdlog::spdlog OpenSSL::Crypto)
 torchcts_library(rpc rpc shared api_services)

@@ -28,7 +28,7 @@ absl::StatusOr<std::string> ReadAsJson(const fs::path& path, const fs::path& pyt
   const std::string extension = absl::AsciiStrToLower(path.extension().string());
   if (extension == ".toml") return ConvertTomlManifest(text, path.string());
   if (extension != ".json") {
-    return EvaluatePythonManifest(path, python.empty() ? BuiltInPython() : python);
+    return EvaluatePythonManifest(path, python.empty() ? DefaultPython() : python);
   }
   // The text travels in a proto string, which must be UTF-8.
   if (ValidUtf8(text) != text) {

@@ -24,7 +24,7 @@ struct ManifestFile {
 struct ManifestSearch {
   // Empty: manifest.py, manifest.json or pyproject.toml in `folder`, else the minimal template.
   std::filesystem::path path;
-  // Runs a manifest.py. A bare name is looked up on PATH. Empty: BuiltInPython().
+  // Runs a manifest.py. A bare name is looked up on PATH. Empty: DefaultPython().
   std::filesystem::path python;
   // Empty: the working directory.
   std::filesystem::path folder;

@@ -19,7 +19,7 @@ constexpr size_t kMaxOutputBytes = size_t{16} << 20;
 
 absl::StatusOr<Captured> RunScript(const std::filesystem::path& path,
                                    const std::filesystem::path& python, const std::string& mode) {
-  const std::filesystem::path script = ShareDir() / "manifest_python" / "evaluate_manifest.py";
+  const std::filesystem::path script = ShareDir() / "client_python" / "evaluate_manifest.py";
   // -B: leave no __pycache__ beside the user's files.
   absl::StatusOr<Captured> run = RunAndCapture(
       {.command = {python, "-B", script, path, mode}, .environment = {{"PYTHONSAFEPATH", {}}}},

@@ -1,13 +1,44 @@
 #include "proto/shared/paths.h"
 
+#include <cstdlib>
+
 #include "proto/shared/platform.h"
 
 namespace torchcts {
+namespace {
 
-std::filesystem::path BinDir() { return ProgramPath().parent_path(); }
+namespace fs = std::filesystem;
 
-std::filesystem::path ShareDir() { return BinDir().parent_path() / "share" / "torchcts"; }
+fs::path PathFrom(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? value : "";
+}
 
-std::filesystem::path BuiltInPython() { return TORCHCTS_BUILT_IN_PYTHON; }
+}  // namespace
+
+fs::path BinDir() { return ProgramPath().parent_path(); }
+
+fs::path ShareDir() { return BinDir().parent_path() / "share" / "torchcts"; }
+
+fs::path CacheDir() {
+  std::error_code ignored;
+  if (const fs::path own = PathFrom("TORCHCTS_CACHE_DIR"); !own.empty()) {
+    return fs::absolute(own, ignored);
+  }
+  const fs::path shared = PathFrom("XDG_CACHE_HOME");
+  return (shared.empty() ? PathFrom("HOME") / ".cache" : shared) / "torchcts";
+}
+
+std::optional<fs::path> BuiltInPython() {
+  std::error_code error;
+  const fs::path python = fs::read_symlink(ShareDir() / "python", error);
+  return error ? std::nullopt : std::optional(python);
+}
+
+fs::path DefaultPython() {
+  // The wheel's launcher sets it.
+  if (fs::path own = PathFrom("TORCHCTS_OWN_PYTHON"); !own.empty()) return own;
+  return BuiltInPython().value_or("python3");
+}
 
 }  // namespace torchcts

@@ -22,7 +22,6 @@ namespace {
 using nlohmann::json;
 
 constexpr int kFormatVersion = 1;
-constexpr uint64_t kMaxContractBytes = uint64_t{64} << 20;
 
 // A row of the file has one of these for each dtype.
 constexpr char kSupportedMark = '+';
@@ -34,6 +33,12 @@ constexpr char kUnknownMark = '.';
 uint64_t DtypeBit(std::string_view name) {
   const Dtype* dtype = FindDtype(name);
   return dtype == nullptr ? 0 : uint64_t{1} << (dtype - AllDtypes().data());
+}
+
+void AddSupport(const std::string& name, uint64_t dtypes, Contract::Support& support) {
+  for (const Dtype& dtype : AllDtypes()) {
+    if ((dtypes & DtypeBit(dtype.name)) != 0) support[name].push_back(dtype.name);
+  }
 }
 
 // The dtypes under which `row` has `mark`.
@@ -183,7 +188,34 @@ std::vector<std::string_view> Contract::OperatorNames() const {
   return names;
 }
 
+Contract::Support Contract::SupportedKeys() const {
+  Support support;
+  for (const auto& [key, entry] : entries_) AddSupport(key, entry.supported, support);
+  return support;
+}
+
+Contract::Support Contract::CoveredOverloads() const {
+  Support support;
+  for (const auto& [overload, dtypes] : overloads_) AddSupport(overload, dtypes, support);
+  return support;
+}
+
 std::filesystem::path BuiltInContractDir() { return ShareDir() / "contracts" / "pytorch"; }
+
+std::filesystem::path CollectedContractDir() { return CacheDir() / "contracts"; }
+
+bool HasContract(const std::filesystem::path& folder, std::string_view pytorch_version) {
+  return std::ranges::count(ContractVersions(folder), ContractVersion(pytorch_version)) > 0;
+}
+
+bool UsesCollectedContract(const std::filesystem::path& built_in,
+                           const std::filesystem::path& collected,
+                           std::string_view pytorch_version) {
+  const bool is_release =
+      pytorch_version.substr(0, pytorch_version.find('+')) == ContractVersion(pytorch_version);
+  return HasContract(collected, pytorch_version) &&
+         !(is_release && HasContract(built_in, pytorch_version));
+}
 
 std::vector<std::string> ContractVersions(const std::filesystem::path& folder) {
   std::vector<std::string> versions;

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@
 #include "torchcts/v1/case.pb.h"
 
 namespace torchcts {
+
+inline constexpr uint64_t kMaxContractBytes = uint64_t{64} << 20;
 
 // Immutable, so one can serve many runs at once.
 class Contract {
@@ -48,6 +51,12 @@ class Contract {
   // Every OpInfo name, with and without its variant, and every overload. Unsorted, with repeats.
   std::vector<std::string_view> OperatorNames() const;
 
+  // By name, the dtypes in which CPU supports a key, and in which it judged an overload. Those
+  // with none are left out.
+  using Support = std::map<std::string, std::vector<std::string_view>>;
+  Support SupportedKeys() const;
+  Support CoveredOverloads() const;
+
  private:
   // A bit for each of AllDtypes().
   using DtypeSet = uint64_t;
@@ -65,6 +74,17 @@ class Contract {
 
 // contracts/pytorch/ of this installation.
 std::filesystem::path BuiltInContractDir();
+
+// Where a private coordinator keeps the contracts that it collects.
+std::filesystem::path CollectedContractDir();
+
+// A collected contract serves where there is no packaged one, and for a nightly or source build,
+// whose CPU may differ from its release's.
+bool UsesCollectedContract(const std::filesystem::path& built_in,
+                           const std::filesystem::path& collected,
+                           std::string_view pytorch_version);
+
+bool HasContract(const std::filesystem::path& folder, std::string_view pytorch_version);
 
 // The versions that `folder` has contracts for, the oldest first.
 std::vector<std::string> ContractVersions(const std::filesystem::path& folder);

@@ -26,14 +26,17 @@ struct Plan {
   v1::RunSettings settings;
 };
 
+// Whether the spec only has samples recorded: sync-opinfo and prepare.
+bool OnlyRecords(const v1::RunSpec& spec);
+
 // Checks all that needs no catalog, and returns the spec's manifest.
 // - InvalidArgument lists what is wrong with the manifest, the selection or a limit: exit code 4.
 // - FailedPrecondition: the manifest says `inference: False`, so nothing can run: exit code 1.
-// MODE_SYNC_SAMPLES and MODE_COLLECT_CONTRACT ignore the manifest, and get a default one.
+// Those that only record, and MODE_COLLECT_CONTRACT, ignore the manifest, and get a default one.
 absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec);
 
 // The dtypes whose catalogs a valid spec needs, in the order in which to pass them to MakePlan;
-// for MODE_SYNC_SAMPLES, those to record again. It can be empty.
+// for one that only records, those to record. It can be empty.
 std::vector<std::string> NeededDtypes(const v1::RunSpec& spec, const Manifest& manifest);
 
 // What executors are told. It needs no catalog, so it serves for probes as well.

@@ -14,8 +14,7 @@ namespace torchcts {
 namespace {
 
 bool IgnoresManifest(const v1::RunSpec& spec) {
-  return spec.mode() == v1::RunSpec::MODE_SYNC_SAMPLES ||
-         spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT;
+  return OnlyRecords(spec) || spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT;
 }
 
 absl::Status ResolveLevels(const Manifest& manifest, v1::Selection& selection) {
@@ -142,6 +141,10 @@ std::vector<std::string> SpecNotices(const Selector& selector, const Manifest& m
   return notices;
 }
 
+bool OnlyRecords(const v1::RunSpec& spec) {
+  return spec.mode() == v1::RunSpec::MODE_SYNC_SAMPLES || spec.mode() == v1::RunSpec::MODE_PREPARE;
+}
+
 absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
   ManifestCheck check;
   if (!IgnoresManifest(spec)) check = CheckManifest(spec.manifest_json());
@@ -156,7 +159,7 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
   const absl::StatusOr<Selector> selector = Selector::Create(spec.selection());
   if (!selector.ok()) {
     problems.emplace_back(selector.status().message());
-  } else if (spec.mode() == v1::RunSpec::MODE_SYNC_SAMPLES) {
+  } else if (OnlyRecords(spec)) {
     for (const std::string& dtype : selector->dtypes()) {
       if (FindDtype(dtype)->recorded) continue;
       problems.push_back(absl::StrCat("--dtype: no samples are recorded for ", dtype,
@@ -180,6 +183,7 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
 std::vector<std::string> NeededDtypes(const v1::RunSpec& spec, const Manifest& manifest) {
   std::vector<std::string> dtypes = RecordedDtypes();
   if (spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return dtypes;
+  if (spec.mode() == v1::RunSpec::MODE_DETECT) return {};
   const absl::StatusOr<Selector> selector = Selector::Create(spec.selection());
   if (!selector.ok()) return {};
   if (IgnoresManifest(spec) && selector->dtypes().empty()) return dtypes;

@@ -21,6 +21,7 @@ json Diagnostic(const RunFacts& facts, absl::Time time, std::string_view error_t
           {"device_name", facts.device.device_name()},
           {"hardware_key", facts.device.hardware_key()},
           {"pytorch_version", facts.device.pytorch_version()},
+          {"contract_source", ContractSource(facts.plan_summary.local_contract())},
           {"error_type", error_type},
           {"error_message", message}};
 }

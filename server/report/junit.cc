@@ -89,6 +89,10 @@ absl::Status WriteJunit(const RunRecord& run, absl::Time now, std::ostream& out)
       total.results() + total.skip_marked + extra, total.failed, total.errors + extra,
       total.skipped + total.skip_marked, absl::ToDoubleSeconds(now - facts.started),
       Timestamp(facts.started));
+  out << absl::StrFormat(
+      "    <properties>\n      <property name=\"contract_source\" value=\"%s\" />\n"
+      "    </properties>\n",
+      ContractSource(facts.plan_summary.local_contract()));
   RETURN_IF_ERROR(
       run.ForEachResult([&](const v1::PlannedCase& planned, const v1::CaseResult& result,
                             absl::Time) { Write(FromResult(run, planned.info(), result), out); }));

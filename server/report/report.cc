@@ -69,6 +69,9 @@ std::string Standing(const json& metadata) {
   if (FlagField(metadata, "validation")) {
     out += "**A check of the harness on CPU. It says nothing about an accelerator.**\n\n";
   }
+  if (TextField(metadata, "contract_source") == ContractSource(/*local=*/true)) {
+    absl::StrAppend(&out, "**", kLocalContractNotice, "**\n\n");
+  }
   if (!FlagField(metadata, "session_completed")) {
     return absl::StrCat(out, "**This run did not finish, so its results are partial.** ",
                         MarkdownCode(TextField(metadata, "outcome_message")), "\n\n");

@@ -257,6 +257,7 @@ json ResultMetadata(const RunRecord& run, absl::Time now, std::string_view probe
       {"device_name", facts.device.device_name()},
       {"hardware_key", facts.device.hardware_key()},
       {"pytorch_version", facts.device.pytorch_version()},
+      {"contract_source", ContractSource(facts.plan_summary.local_contract())},
       {"precision_settings", std::vector<std::string>(facts.device.precision_settings().begin(),
                                                       facts.device.precision_settings().end())},
       {"timestamp", Timestamp(now)},

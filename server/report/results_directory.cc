@@ -12,6 +12,7 @@
 #include "server/report/report.h"
 #include "server/report/result_json.h"
 #include "server/report/result_reader.h"
+#include "server/report/vocabulary.h"
 
 namespace torchcts {
 namespace {
@@ -69,10 +70,13 @@ void ResultsDirectory::NoteStart(const std::string& id, absl::Time now) {
 
 absl::Status ResultsDirectory::WriteRunLog() {
   logged_starts_ = started_.size();
+  const std::string notice = run_.facts().plan_summary.local_contract()
+                                 ? absl::StrCat("# ", kLocalContractNotice, "\n")
+                                 : "";
   return WriteFile(
       Path("runlog.txt"),
-      absl::StrFormat("# TorchCTS rolling run log\n# tests started: %d; retained: %d\n%s",
-                      started_.size(), log_lines_.size(), absl::StrJoin(log_lines_, "")));
+      absl::StrFormat("# TorchCTS rolling run log\n# tests started: %d; retained: %d\n%s%s",
+                      started_.size(), log_lines_.size(), notice, absl::StrJoin(log_lines_, "")));
 }
 
 absl::Status ResultsDirectory::Refresh(absl::Time now) {

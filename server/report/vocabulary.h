@@ -42,4 +42,8 @@ bool IsSkipMarkedReason(std::string_view reason);
 // "2026-01-02T03:04:05.678901Z"
 std::string Timestamp(absl::Time time);
 
+inline constexpr char kLocalContractNotice[] =
+    "This run rests on a locally collected contract, and not on a packaged one.";
+inline std::string_view ContractSource(bool local) { return local ? "local" : "packaged"; }
+
 }  // namespace torchcts

@@ -167,8 +167,8 @@ void Coordinator::TakeSteps(const RunPtr& run) {
     }
     const auto is_pinned = [&](const std::string& dtype) { return run->pins.contains(dtype); };
     if (!std::ranges::all_of(request.dtypes, is_pinned)) return;
-    if (request.spec.mode() == v1::RunSpec::MODE_SYNC_SAMPLES) {
-      End(*run, MakeEnd(RunEnd::OUTCOME_COMPLETED, ""));
+    if (!request.has_plan()) {
+      if (!request.probe || ledger.probed()) End(*run, MakeEnd(RunEnd::OUTCOME_COMPLETED, ""));
       return;
     }
     if (!std::exchange(run->plan_requested, true)) RequestPlan(run);
@@ -220,10 +220,12 @@ void Coordinator::CheckPatience(Run& run, absl::Time now) {
   }
   if (!run.waiting_since) run.waiting_since = now;
   const absl::Duration waited = now - *run.waiting_since;
+  // A private worker may have an executor to build, and its client hears if it gives up.
+  const bool starting = !options_.workers_are_replaced && !scheduler_.HasWorkers();
   if (!options_.workers_are_replaced && run.ledger.device() &&
       waited >= options_.scheduler.lease_timeout) {
     End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, absl::StrCat("the run needs ", lack)));
-  } else if (waited >= options_.worker_wait) {
+  } else if (waited >= options_.worker_wait && !starting) {
     End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE,
                      absl::StrFormat("waited %s for %s. Start one with: %s",
                                      absl::FormatDuration(options_.worker_wait), lack,
@@ -231,7 +233,6 @@ void Coordinator::CheckPatience(Run& run, absl::Time now) {
   } else if (waited >= std::min(kQuietWait, options_.worker_wait / 2) &&
              now - run.waiting_told >= kReminder) {
     run.waiting_told = now;
-    const bool starting = !options_.workers_are_replaced && !scheduler_.HasWorkers();
     Post(run, starting ? "starting the backend" : absl::StrCat("waiting for ", lack),
          /*notice=*/false);
   }

@@ -46,6 +46,8 @@ void Coordinator::RequestPlan(const RunPtr& run) {
                          plan.status().message()));
       return;
     }
+    plan->back().mutable_plan_summary()->set_local_contract(
+        *contract != nullptr && contracts_.IsCollected(device.pytorch_version()));
     absl::MutexLock lock(mu_);
     run->plan = *std::move(plan);
     Advance(run).IgnoreError();  // Tick() tries again.

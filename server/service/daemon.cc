@@ -52,7 +52,8 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
                                                options.is_private ? Store::Durability::kNone
                                                                   : Store::Durability::kPowerLoss));
   options.coordinator.clock = SteadyNow;
-  options.coordinator.collected_contracts = options.data_dir / "contracts";
+  options.coordinator.collected_contracts =
+      options.is_private ? CollectedContractDir() : options.data_dir / "contracts";
   options.coordinator.workers_are_replaced = !options.is_private;
   options.coordinator.scheduler.first_lease_id = absl::ToUnixMicros(absl::Now());
   ASSIGN_OR_RETURN(daemon->coordinator_,

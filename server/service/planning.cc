@@ -25,22 +25,20 @@ absl::StatusOr<Plan> PlanFromStore(const RunRequest& request, const v1::DeviceIn
 }  // namespace
 
 absl::StatusOr<const Contract*> ContractShelf::Get(const std::string& pytorch_version) {
-  const std::string version = ContractVersion(pytorch_version);
-  if (const auto place = loaded_.find(version); place != loaded_.end()) return &place->second;
-  const auto has_it = [&](const std::filesystem::path& folder) {
-    return std::ranges::count(ContractVersions(folder), version) > 0;
-  };
-  const bool collected = !has_it(built_in_) && has_it(collected_);
-  ASSIGN_OR_RETURN(Contract contract,
-                   Contract::Load(collected ? collected_ : built_in_, pytorch_version));
-  return &loaded_.emplace(version, std::move(contract)).first->second;
+  if (const auto place = loaded_.find(pytorch_version); place != loaded_.end()) {
+    return &place->second;
+  }
+  ASSIGN_OR_RETURN(
+      Contract contract,
+      Contract::Load(IsCollected(pytorch_version) ? collected_ : built_in_, pytorch_version));
+  return &loaded_.emplace(pytorch_version, std::move(contract)).first->second;
 }
 
 absl::Status ContractShelf::Keep(const std::string& pytorch_version, const std::string& text) {
   const std::string version = ContractVersion(pytorch_version);
-  loaded_.erase(version);
+  loaded_.clear();
   std::error_code error;
-  std::filesystem::create_directory(collected_, error);
+  std::filesystem::create_directories(collected_, error);
   return WriteFile(collected_ / absl::StrCat(version, ".json"), text);
 }
 

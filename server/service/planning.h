@@ -23,13 +23,16 @@ class ContractShelf {
 
   // The pointer lasts until the next Keep().
   absl::StatusOr<const Contract*> Get(const std::string& pytorch_version);
-  // For the versions that have no built-in contract.
+  // Whether Get() gives a collected one.
+  bool IsCollected(const std::string& pytorch_version) const {
+    return UsesCollectedContract(built_in_, collected_, pytorch_version);
+  }
   absl::Status Keep(const std::string& pytorch_version, const std::string& text);
 
  private:
   std::filesystem::path built_in_;
   std::filesystem::path collected_;
-  std::map<std::string, Contract> loaded_;
+  std::map<std::string, Contract> loaded_;  // By the whole version.
 };
 
 // The plan's parts, then its summary.

@@ -1,6 +1,7 @@
 #include "server/service/run.h"
 
 #include "proto/shared/status.h"
+#include "server/manifest/dtypes.h"
 #include "server/plan/planner.h"
 #include "server/service/verdict.h"
 
@@ -11,6 +12,10 @@ absl::StatusOr<RunRequest> RunRequest::Make(const v1::RunSpec& spec) {
   ASSIGN_OR_RETURN(request.manifest, ValidateRunSpec(spec));
   request.settings = MakeRunSettings(spec, request.manifest);
   request.dtypes = NeededDtypes(spec, request.manifest);
+  if (spec.mode() == v1::RunSpec::MODE_DETECT) {
+    request.probe.emplace().set_thorough(true);
+    for (const std::string& dtype : RecordedDtypes()) request.probe->add_dtypes(dtype);
+  }
   if (spec.mode() != v1::RunSpec::MODE_UNSPECIFIED || spec.validation()) return request;
   request.probe.emplace();
   for (const std::string& dtype : request.dtypes) {
@@ -27,9 +32,12 @@ bool RunRequest::runs_cases() const {
          spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT;
 }
 
+bool RunRequest::has_plan() const {
+  return !OnlyRecords(spec) && spec.mode() != v1::RunSpec::MODE_DETECT;
+}
+
 bool RunRequest::needs_contract() const {
-  return spec.mode() != v1::RunSpec::MODE_SYNC_SAMPLES &&
-         spec.mode() != v1::RunSpec::MODE_COLLECT_CONTRACT;
+  return has_plan() && spec.mode() != v1::RunSpec::MODE_COLLECT_CONTRACT;
 }
 
 Needs RunRequest::needs() const {

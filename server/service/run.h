@@ -22,6 +22,7 @@ struct RunRequest {
   static absl::StatusOr<RunRequest> Make(const v1::RunSpec& spec);
 
   bool runs_cases() const;
+  bool has_plan() const;
   bool needs_contract() const;
   Needs needs() const;
 

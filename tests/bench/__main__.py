@@ -10,6 +10,7 @@ BENCHMARKS = {
     "opinfo": "the float32 opinfo run, against TorchCTS 0.4.1",
     "mutation": "the share of sim's seeded faults that a run catches",
     "clean": "false alarms of the complete template, on cpu and on sim",
+    "install": "the packages, on PyPI's PyTorch and with empty caches",
     "reach": "the operators that each check reaches; rewrites evidence/reach.json",
 }
 

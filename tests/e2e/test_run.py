@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.project import BUILD_DIR, ROOT, Project, forward
+from tests.support.project import BUILD_DIR, Project, forward
 from tests.support.results import load_result
 
 SIN, COS, TAN, EXP = map(forward, ["sin", "cos", "tan", "exp"])
@@ -283,11 +283,3 @@ def test_a_run_with_every_case_filtered_keeps_its_accounting(project):
     project.claim(skip_ops=["sin"])
     done = project.run(SIN).expect(5)
     assert (done.statuses, list(done.result["skips"])) == ({}, [SIN])
-
-
-def test_the_collected_contract_is_the_packaged_one(project):
-    done = project.torchcts("contracts", "collect").expect(0)
-    (written,) = project.folder.glob("contract-*.json")
-    assert written.name in done.out
-    packaged = ROOT / "contracts/pytorch" / written.name.removeprefix("contract-")
-    assert json.loads(written.read_text()) == json.loads(packaged.read_text())

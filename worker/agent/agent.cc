@@ -32,17 +32,29 @@ std::string HostName() {
 
 Agent::Agent(AgentOptions options)
     : options_(std::move(options)),
-      pool_({.spawn =
-                 [this] {
-                   return SpawnExecutor(ExecutorCommand(options_.backend),
-                                        [this] { return IsCancelled(); });
-                 },
+      pool_({.spawn = [this] { return Spawn(); },
              .startup_limit = options_.startup_limit,
              .slow_to_start = NeedsPythonHost(options_.backend)}),
       samples_(options_.backend, pool_, [this] { return IsCancelled(); }) {}
 
+absl::StatusOr<std::unique_ptr<Executor>> Agent::Spawn() {
+  const auto cancelled = [this] { return IsCancelled(); };
+  ExecutorLibrary library;
+  if (NeedsPythonHost(options_.backend)) {
+    if (!torch_) {
+      ASSIGN_OR_RETURN(torch_, LocateTorch(Interpreter(options_.backend)));
+    }
+    // Each time, since an executor must never be loaded into a PyTorch that was rebuilt under it.
+    ASSIGN_OR_RETURN(library, EnsureExecutor(*torch_, {options_.on_build_progress, cancelled}));
+  }
+  return SpawnExecutor(ExecutorCommand(options_.backend, library), cancelled);
+}
+
 Agent::Ending Agent::Serve() {
-  pool_.Warm();  // gRPC starts while libtorch loads.
+  // gRPC starts while libtorch loads.
+  if (const absl::Status spawned = pool_.Warm(); !spawned.ok()) {
+    return GiveUpDevice(spawned.message());
+  }
   client_.emplace(options_.server);
   if (const absl::Status started = pool_.Get(Use::kHost).status(); !started.ok()) {
     return GiveUpDevice(started.message());
@@ -133,14 +145,24 @@ absl::Status Agent::Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& fi
   constexpr size_t kMaxNoteBytes = 2048;
   v1::ExecutorRequest request;
   *request.mutable_probe()->mutable_dtypes() = task.dtypes();
-  ASSIGN_OR_RETURN(const Answer answer, pool_.Ask(Use::kDevice, request, pool_.trial_limit()));
-  auto& probes = *finish.mutable_probed()->mutable_probes() = answer.reply.probes().probes();
-  if (answer.demise) {
+  request.mutable_probe()->set_thorough(task.thorough());
+  auto& probes = *finish.mutable_probed()->mutable_probes();
+  for (bool again = true; again;) {
+    ASSIGN_OR_RETURN(const Answer answer, pool_.Ask(Use::kDevice, request, pool_.trial_limit()));
+    probes.MergeFrom(answer.reply.probes().probes());
+    if (!answer.demise) break;
+    // The executor names each probe as a trial: "KIND NAME".
+    const std::string& name = answer.demise->trial;
+    const size_t space = name.find(' ');
+    const bool named =
+        space != std::string::npos && !std::ranges::count(request.probe().skip(), name);
     v1::Probe& probe = *probes.Add();
-    probe.set_kind("capability");
-    probe.set_name("probes");
+    probe.set_kind(named ? name.substr(0, space) : "capability");
+    probe.set_name(named ? name.substr(space + 1) : "probes");
     probe.set_error_type(answer.demise->death.timed_out() ? "TimeoutError" : "ProcessCrash");
     probe.set_note(absl::StrCat("the executor ", DescribeDemise(answer)));
+    request.mutable_probe()->add_skip(name);
+    again = named && task.thorough();  // A run does not wait for mere diagnostics.
   }
   for (v1::Probe& probe : probes) {
     probe.set_note(TextHead(probe.note(), kMaxNoteBytes));

@@ -25,6 +25,8 @@ struct AgentOptions {
   absl::Duration startup_limit = absl::Minutes(5);
   // It was started for one run, just now.
   bool is_private = false;
+  // Hears how the executor's build goes, where one is needed.
+  decltype(BuildListener::on_progress) on_build_progress;
 };
 
 class Agent {
@@ -48,6 +50,7 @@ class Agent {
 
  private:
   bool IsCancelled() const { return revoked_ || interrupted_; }
+  absl::StatusOr<std::unique_ptr<Executor>> Spawn();
   void Introduce();
   Ending GiveUpDevice(std::string_view problem);
   // `outcome` gets what became of the task. The status is the coordinator's.
@@ -60,6 +63,7 @@ class Agent {
   const AgentOptions options_;
   std::atomic<bool> revoked_ = false;
   std::atomic<bool> interrupted_ = false;
+  std::optional<TorchInstall> torch_;
   ExecutorPool pool_;
   Samples samples_;
   // Both are fixed once `joined_` is notified.

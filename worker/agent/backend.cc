@@ -23,10 +23,6 @@ ProcessOptions ChildOptions() {
   return options;
 }
 
-std::string Interpreter(const Backend& backend) {
-  return backend.python.empty() ? BuiltInPython().string() : backend.python;
-}
-
 std::string WordOf(std::string_view name) {
   std::string word;
   for (char c : name) {
@@ -38,24 +34,27 @@ std::string WordOf(std::string_view name) {
 
 }  // namespace
 
-bool NeedsPythonHost(const Backend& backend) {
-  if (!backend.import.empty()) return true;
-  if (backend.python.empty()) return false;
-  // A virtual environment's interpreter is a link to its base's, so the folders must match too.
-  std::error_code error;
-  return !fs::equivalent(backend.python, BuiltInPython(), error) ||
-         !fs::equivalent(fs::path(backend.python).parent_path(), BuiltInPython().parent_path(),
-                         error);
+std::string Interpreter(const Backend& backend) {
+  return backend.python.empty() ? DefaultPython().string() : backend.python;
 }
 
-ProcessOptions ExecutorCommand(const Backend& backend) {
+bool NeedsPythonHost(const Backend& backend) {
+  const std::optional<fs::path> built_in = BuiltInPython();
+  if (!backend.import.empty() || !built_in) return true;
+  const fs::path python = Interpreter(backend);
+  // A virtual environment's interpreter is a link to its base's, so the folders must match too.
+  std::error_code error;
+  return !fs::equivalent(python, *built_in, error) ||
+         !fs::equivalent(python.parent_path(), built_in->parent_path(), error);
+}
+
+ProcessOptions ExecutorCommand(const Backend& backend, const ExecutorLibrary& library) {
   ProcessOptions options = ChildOptions();
   std::vector<std::string>& command = options.command;
   if (NeedsPythonHost(backend)) {
     // Or a crash would take the last lines that Python printed with it.
     options.environment["PYTHONUNBUFFERED"] = "1";
-    command = {Interpreter(backend), ShareDir() / "worker" / "host.py", "--library",
-               BinDir().parent_path() / "lib" / "libtorchcts_executor.so"};
+    command = {Interpreter(backend), ShareDir() / "worker" / "host.py", "--library", library.path};
     if (!backend.import.empty())
       command.insert(command.end(), {"--backend-import", backend.import});
     command.emplace_back("--");
@@ -63,6 +62,10 @@ ProcessOptions ExecutorCommand(const Backend& backend) {
     command = {BinDir() / "torchcts-executor"};
   }
   command.insert(command.end(), {"--serve", "--share-dir", ShareDir(), "--device", backend.device});
+  if (!library.own_build.empty()) {
+    command.insert(command.end(),
+                   {"--torch-build", library.torch_build, "--own-build", library.own_build});
+  }
   if (!backend.library.empty()) {
     command.insert(command.end(), {"--backend-library", backend.library});
   }

@@ -6,6 +6,7 @@
 
 #include "proto/shared/process.h"
 #include "torchcts/v1/case.pb.h"
+#include "worker/toolchain/executor_cache.h"
 
 namespace torchcts {
 
@@ -21,7 +22,10 @@ struct Backend {
 // Whether the executor must run inside an interpreter, which takes seconds to start.
 bool NeedsPythonHost(const Backend& backend);
 
-ProcessOptions ExecutorCommand(const Backend& backend);
+std::string Interpreter(const Backend& backend);
+
+// `library` is for the Python host alone.
+ProcessOptions ExecutorCommand(const Backend& backend, const ExecutorLibrary& library = {});
 
 ProcessOptions RecorderCommand(const Backend& backend, const std::string& corpus_dir,
                                const std::string& dtype, bool force);

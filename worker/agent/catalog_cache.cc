@@ -1,12 +1,8 @@
 #include "worker/agent/catalog_cache.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
-#include <openssl/sha.h>
 
-#include <array>
-#include <cstdlib>
-
+#include "proto/shared/digest.h"
 #include "proto/shared/files.h"
 
 namespace torchcts {
@@ -16,12 +12,6 @@ namespace fs = std::filesystem;
 
 constexpr char kExtension[] = ".catalog";
 
-std::string Sha256(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest.data());
-  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
-}
-
 // It names the catalog to the coordinator, and serves as the file's checksum.
 std::string Digest(const v1::PackedCatalog& catalog, const std::string& corpus_digest) {
   std::string digests = corpus_digest;
@@ -29,18 +19,7 @@ std::string Digest(const v1::PackedCatalog& catalog, const std::string& corpus_d
   return Sha256(digests);
 }
 
-fs::path FolderFrom(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
-
 }  // namespace
-
-fs::path CacheDir() {
-  if (fs::path own = FolderFrom("TORCHCTS_CACHE_DIR"); !own.empty()) return own;
-  const fs::path shared = FolderFrom("XDG_CACHE_HOME");
-  return (shared.empty() ? FolderFrom("HOME") / ".cache" : shared) / "torchcts";
-}
 
 v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog,
                               const std::string& corpus_digest) {

@@ -12,9 +12,6 @@
 
 namespace torchcts {
 
-// TORCHCTS_CACHE_DIR, else torchcts/ in XDG_CACHE_HOME or ~/.cache.
-std::filesystem::path CacheDir();
-
 v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog,
                               const std::string& corpus_digest);
 

@@ -8,10 +8,11 @@
 
 namespace torchcts {
 
-void ExecutorPool::Warm() {
-  if (spare_) return;
-  // If it cannot be spawned, Start() finds that out again and says so.
-  if (auto executor = options_.spawn(); executor.ok()) spare_ = *std::move(executor);
+absl::Status ExecutorPool::Warm() {
+  if (!spare_) {
+    ASSIGN_OR_RETURN(spare_, options_.spawn());
+  }
+  return absl::OkStatus();
 }
 
 void ExecutorPool::BeginRun(const v1::RunSettings& settings, bool keep) {
@@ -35,7 +36,7 @@ absl::StatusOr<Executor*> ExecutorPool::Get(Use use) {
     status = Prepare(use);
   }
   RETURN_IF_ERROR(status);
-  if (wants_spare_) Warm();
+  if (wants_spare_) Warm().IgnoreError();  // Start() finds that out again, and says so.
   return current_.get();
 }
 

@@ -35,7 +35,7 @@ class ExecutorPool {
   explicit ExecutorPool(Options options) : options_(std::move(options)) {}
 
   // Starts an executor for a later Get(), and does not wait for it.
-  void Warm();
+  absl::Status Warm();
   // With `keep`, the executor that was started for no run yet serves this one. Otherwise it is
   // replaced, so that a backend rebuilt since then is the one tested.
   void BeginRun(const v1::RunSettings& settings, bool keep);

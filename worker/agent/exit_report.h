@@ -11,6 +11,8 @@
 // A worker that cannot start on its device, or whose device is wedged, writes an
 // ExecutorReply.Fatal as proto JSON to its --failure-file, and exits with kDeviceUnusableExitCode.
 // The client ends the run once no worker is left.
+//
+// While it builds its executor, a worker prints lines of "DONE TOTAL TEXT" to standard output.
 #pragma once
 
 #include <absl/status/status.h>

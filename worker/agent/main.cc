@@ -1,4 +1,6 @@
 // torchcts-worker.
+#include <absl/strings/str_cat.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 #include <iostream>
@@ -99,6 +101,13 @@ int Main(int argc, char** argv) {
     return kUsageExitCode;
   }
   options.server = *address;
+  options.on_build_progress = [&options](const std::string& text, int done, int total) {
+    if (options.is_private) {
+      std::cout << done << ' ' << total << ' ' << text << '\n' << std::flush;
+    } else {
+      LogInfo(total == 0 ? text : absl::StrCat(text, ": step ", done, " of ", total));
+    }
+  };
   options.startup_limit = absl::Seconds(startup_seconds);
   Serve(options, failure_file, signals);
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 
+#include "proto/shared/paths.h"
 #include "torchcts/v1/worker_service.pb.h"
 #include "worker/agent/backend.h"
 #include "worker/agent/catalog_cache.h"

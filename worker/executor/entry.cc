@@ -57,7 +57,7 @@ class Session {
                          {"hardwareName", options_.hardware_name},
                          {"deviceMemoryGb", std::stod(options_.device_memory_gb)},
                          {"pytorchVersion", options_.pytorch_version},
-                         {"executorBuild", ExecutorBuild()},
+                         {"executorBuild", ExecutorBuild(options_)},
                          {"precisionSettings", precision_settings_}};
     return {{"hello", {{"device", device}, {"corpusDir", options_.corpus}}}};
   }
@@ -83,8 +83,9 @@ class Session {
       return {{"health", {{"problem", device_.HealthProblem()}}}};
     Json probes = Json::array();
     for (const Probe& probe :
-         RunProbes(device_, DtypesFrom(request.at("probe")), runner_.settings()))
+         RunProbes(device_, ProbeRequestFrom(request.at("probe")), runner_.settings(), progress_)) {
       probes.push_back(ToJson(probe));
+    }
     return {{"probes", {{"probes", probes}}}};
   }
 

@@ -100,6 +100,10 @@ CaseRequest CaseRequestFrom(const Json& json) {
           json.value("skipTrials", Strings()), json.value("referenceOnly", false)};
 }
 
+ProbeRequest ProbeRequestFrom(const Json& json) {
+  return {DtypesFrom(json), json.value("thorough", false), json.value("skip", Strings())};
+}
+
 std::vector<Dtype> DtypesFrom(const Json& json) {
   return KnownDtypes(json.value("dtypes", Strings()));
 }

@@ -13,6 +13,7 @@ namespace torchcts {
 
 Settings SettingsFrom(const Json& json);
 CaseRequest CaseRequestFrom(const Json& json);
+ProbeRequest ProbeRequestFrom(const Json& json);
 // Those of the names in json["dtypes"] that have cases.
 std::vector<Dtype> DtypesFrom(const Json& json);
 

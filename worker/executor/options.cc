@@ -23,7 +23,8 @@ fs::path LibraryOf(Function* function) {
 }
 
 // Changes when the file is built again.
-uint64_t Stamp(const fs::path& file) {
+uint64_t Stamp(const fs::path& file, const std::string& digest) {
+  if (!digest.empty()) return Hash(digest);
   return Mix(fs::file_size(file)) + fs::last_write_time(file).time_since_epoch().count();
 }
 
@@ -70,6 +71,8 @@ Options ParseOptions(int argc, char** argv) {
       {"--corpus", &Options::corpus},
       {"--list", &Options::list},
       {"--cases-from", &Options::cases_from},
+      {"--torch-build", &Options::torch_build},
+      {"--own-build", &Options::own_build},
       {"--pytorch-version", &Options::pytorch_version},
       {"--hardware-name", &Options::hardware_name},
       {"--device-memory-gb", &Options::device_memory_gb}};
@@ -88,26 +91,27 @@ Options ParseOptions(int argc, char** argv) {
     }
   }
   const std::string& version = options.pytorch_version;
-  if (version.substr(0, version.find_first_not_of("0123456789.")) != TORCH_VERSION &&
+  if (options.own_build.empty() &&
+      version.substr(0, version.find_first_not_of("0123456789.")) != TORCH_VERSION &&
       !version.starts_with(TORCH_VERSION ".")) {
-    throw std::runtime_error(
-        Cat("the interpreter has PyTorch ", version,
-            ", and the executor was built for " TORCH_VERSION
-            "; name an interpreter with that version in --python or TORCHCTS_PYTHON"));
+    throw std::runtime_error(Cat("the interpreter has PyTorch ", version,
+                                 ", and the executor was built for " TORCH_VERSION
+                                 "; build it again"));
   }
   SetShareDir(options.share_dir.empty()
                   ? LibraryOf(&ParseOptions).parent_path().parent_path() / "share" / "torchcts"
                   : fs::path(options.share_dir));
   if (options.corpus.empty()) {
-    const uint64_t digest =
-        Stamp(LibraryOf(&at::globalContext)) + DigestOfFiles(ShareDir() / "worker", ".py");
+    const uint64_t digest = Stamp(LibraryOf(&at::globalContext), options.torch_build) +
+                            DigestOfFiles(ShareDir() / "worker", ".py");
     options.corpus = CacheDir() / "corpus" / Cat(TORCH_VERSION, '-', Hex(digest));
   }
   return options;
 }
 
-std::string ExecutorBuild() {
-  return Hex(Stamp(LibraryOf(&ParseOptions)) + Mix(Stamp(LibraryOf(&at::globalContext))) +
+std::string ExecutorBuild(const Options& options) {
+  return Hex(Stamp(LibraryOf(&ParseOptions), options.own_build) +
+             Mix(Stamp(LibraryOf(&at::globalContext), options.torch_build)) +
              DigestOfFiles(ShareDir() / "contracts", ".jsonc"));
 }
 

@@ -18,6 +18,9 @@ struct Options {
   std::string list;
   std::string cases_from;
   std::vector<std::string> cases;
+  // From a worker that built this executor: digests that hold wherever the files are copied.
+  std::string torch_build;
+  std::string own_build;
   // From the Python host.
   std::string pytorch_version;
   std::string hardware_name;
@@ -31,6 +34,6 @@ extern const char kUsage[];
 Options ParseOptions(int argc, char** argv);
 
 // DeviceInfo.executor_build.
-std::string ExecutorBuild();
+std::string ExecutorBuild(const Options& options);
 
 }  // namespace torchcts

@@ -14,10 +14,10 @@ namespace fs = std::filesystem;
 
 TEST(Backend, PythonHostsAnImportOrAnotherInterpreter) {
   EXPECT_FALSE(NeedsPythonHost({.library = "libsim.so"}));
-  EXPECT_FALSE(NeedsPythonHost({.python = BuiltInPython()}));
+  EXPECT_FALSE(NeedsPythonHost({.python = *BuiltInPython()}));
   EXPECT_TRUE(NeedsPythonHost({.import = "sim"}));
   const TempFolder venv;
-  fs::create_symlink(BuiltInPython(), venv / "python");
+  fs::create_symlink(*BuiltInPython(), venv / "python");
   EXPECT_TRUE(NeedsPythonHost({.python = venv / "python"}));
 }
 

@@ -5,10 +5,14 @@
 #include <c10/core/Event.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include <nlohmann/json.hpp>
+
+#include "worker/executor/base/tables.h"
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/layouts.h"
 #include "worker/executor/device/placement.h"
+#include "worker/executor/device/python_bridge.h"
 
 namespace torchcts {
 namespace {
@@ -56,16 +60,39 @@ const std::pair<const char*, void (*)(c10::Device)> kCapabilities[] = {
        if (!device.is_cpu()) c10::Event(device.type()).record(CurrentStream(device));
      }}};
 
+// Any device that can copy bytes holds any dtype, so this asks for a kernel too.
+void Compute(Dtype dtype, c10::Device device) {
+  const Operand operand = {Cast(TensorOf({0, 1, 2, 3}), dtype)};
+  const at::Tensor placed = Placed(operand, {device}).tensor();
+  const bool same = SameBits(ReadBack(placed.mul(placed)), operand.values.mul(operand.values));
+  TORCH_CHECK(same, "a product of small whole numbers is wrong");
+}
+
+void TryInPython(const std::string& statements, c10::Device device) {
+  const bool worked =
+      RunInPython(Cat("device = torch.device('", device.str(), "')\n",
+                      Table("probes").at("setup").get<std::string>(), '\n', statements));
+  TORCH_CHECK(worked, "this raised: ", statements);
+}
+
 }  // namespace
 
-std::vector<Probe> RunProbes(const Device& device, const std::vector<Dtype>& dtypes,
-                             const Settings& settings) {
+std::vector<Probe> RunProbes(const Device& device, const ProbeRequest& request,
+                             const Settings& settings, Progress& progress) {
+  const std::vector<Dtype>& dtypes = request.dtypes;
   std::vector<Probe> probes;
+  progress.BeginCase("");
   const auto probe = [&](const char* kind, std::string_view name, const auto& action) {
+    const std::string trial = Cat(kind, ' ', name);
+    if (std::ranges::count(request.skip, trial) > 0) return;
+    progress.BeginTrial(trial);
     probes.push_back({kind, std::string(name), Catch(action)});
   };
   for (const Dtype dtype : dtypes) {
-    probe("dtype", DtypeName(dtype), [&] { RoundTrip(SmallOperand({2, 3}, dtype), device.get()); });
+    probe("dtype", DtypeName(dtype), [&] {
+      RoundTrip(SmallOperand({2, 3}, dtype), device.get());
+      if (request.thorough) Compute(dtype, device.get());
+    });
   }
   const bool has_float = dtypes.empty() || std::ranges::count(dtypes, at::kFloat) > 0;
   const Dtype dtype = has_float ? at::kFloat : dtypes.front();
@@ -80,10 +107,15 @@ std::vector<Probe> RunProbes(const Device& device, const std::vector<Dtype>& dty
     probe("transfer", view.first, [&] { RoundTrip(operand, device.get()); });
   }
   for (const auto& capability : kCapabilities) {
-    if (settings.Claims(capability.first)) {
+    if (request.thorough || settings.Claims(capability.first)) {
       probe("capability", capability.first, [&] { capability.second(device.get()); });
     }
   }
+  for (const auto& row : Table("probes").at("capabilities").items()) {
+    if (!request.thorough) break;
+    probe("capability", row.key(), [&] { TryInPython(row.value(), device.get()); });
+  }
+  progress.Enter(TrialStage::kIdle);
   return probes;
 }
 

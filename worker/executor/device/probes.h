@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "worker/executor/base/progress.h"
 #include "worker/executor/base/settings.h"
 #include "worker/executor/device/device.h"
 #include "worker/executor/device/outcome.h"
@@ -18,7 +19,14 @@ struct Probe {
   std::optional<Finding> problem;
 };
 
-std::vector<Probe> RunProbes(const Device& device, const std::vector<Dtype>& dtypes,
-                             const Settings& settings);
+// As ExecutorRequest.Probes in executor.proto.
+struct ProbeRequest {
+  std::vector<Dtype> dtypes;
+  bool thorough = false;
+  std::vector<std::string> skip;
+};
+
+std::vector<Probe> RunProbes(const Device& device, const ProbeRequest& request,
+                             const Settings& settings, Progress& progress);
 
 }  // namespace torchcts

@@ -1,0 +1,58 @@
+#include "cli/collection.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_cat.h>
+
+#include "cli/progress.h"
+#include "server/report/failure_text.h"
+#include "server/report/vocabulary.h"
+
+namespace torchcts {
+namespace {
+
+class Collection final : public RunObserver {
+ public:
+  explicit Collection(Console& console) : console_(console) {}
+
+  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override {
+    if (event.has_device()) version_ = event.device().pytorch_version();
+    if (event.has_plan_summary()) meter_.Start(now);
+    for (const v1::PlannedCase& planned : event.plan().cases()) {
+      meter_.AddPlanned(planned);
+      cases_[planned.info().id()] = planned.info();
+    }
+    for (const v1::CaseResult& result : event.results().results()) {
+      meter_.AddResult(cases_[result.id()], result.status());
+      const std::string_view status = StatusName(result.status());
+      if (!IsFailure(status)) continue;
+      console_.Print(absl::StrCat(status, " ", result.id()), Color::kRed);
+      console_.Print(DescribeFailure(MainFailure(result), "", /*with_traceback=*/false));
+    }
+    return absl::OkStatus();
+  }
+
+  std::string Progress(absl::Time now, double& share) const override {
+    return meter_.Describe(now, share);
+  }
+
+  const std::string& version() const { return version_; }
+
+ private:
+  Console& console_;
+  std::string version_;
+  ProgressMeter meter_;
+  absl::flat_hash_map<std::string, v1::CaseInfo> cases_;
+};
+
+}  // namespace
+
+Collected CollectOnCpu(const ServiceOptions& service, Console& console) {
+  v1::RunSpec spec;
+  spec.set_mode(v1::RunSpec::MODE_COLLECT_CONTRACT);
+  spec.set_device("cpu");
+  Collection collection(console);
+  v1::RunEnd end = CarryOut(spec, service, console, collection).end;
+  return {std::move(end), collection.version()};
+}
+
+}  // namespace torchcts

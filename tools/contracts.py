@@ -1,0 +1,82 @@
+"""Collects the packaged contracts again, a PyTorch at a time. Run it as `./dev contracts`.
+
+Each version but the built-in one is downloaded from PyPI, about 3 GB, and deleted afterwards.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CONTRACTS = ROOT / "contracts/pytorch"
+EVIDENCE = ROOT / "evidence/pytorch/dtype-contracts"
+FACTS = """import json, platform, numpy, torch
+print(json.dumps({
+    "torch": torch.__version__,
+    "git": torch.version.git_version,
+    "python": platform.python_version(),
+    "numpy": numpy.__version__,
+    "machine": platform.machine(),
+    "cpu_capability": torch.backends.cpu.get_cpu_capability(),
+    "library": torch.__path__[0] + "/lib/libtorch_cpu.so",
+}))"""
+
+
+def digest(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def facts_of(python: str | Path) -> dict[str, str]:
+    facts: dict[str, str] = json.loads(subprocess.check_output([python, "-c", FACTS]))
+    facts["libtorch_cpu_sha256"] = digest(facts.pop("library"))
+    return facts
+
+
+def install(version: str, folder: Path) -> Path:
+    python = folder / "bin/python"
+    if not python.exists():
+        subprocess.check_call([sys.executable, "-m", "venv", folder])
+        wanted = [f"torch=={version}", "numpy"]
+        subprocess.check_call([python, "-m", "pip", "install", "-q", "--no-cache-dir", *wanted])
+    return python
+
+
+def collect(version: str, python: str | Path, source: str, environment: dict[str, str]) -> None:
+    contract = CONTRACTS / f"{version}.json"
+    command = ["torchcts", "contracts", "collect", "--python", str(python), "-o", str(contract)]
+    subprocess.check_call(command, env=environment)
+    facts = {"source": source, **facts_of(python), "contract_sha256": digest(contract)}
+    (EVIDENCE / f"{version}.json").write_text(json.dumps(facts, indent=1) + "\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev contracts", description=__doc__)
+    parser.add_argument("versions", nargs="*", help="default: all that are packaged")
+    parser.add_argument("--keep", type=Path, help="keep downloads and caches here, for next time")
+    options = parser.parse_args()
+    built_in = facts_of(sys.executable)["torch"]
+    for version in options.versions or sorted(path.stem for path in CONTRACTS.glob("*.json")):
+        if version == built_in:
+            collect(version, sys.executable, "conda-forge", dict(os.environ))
+            continue
+        folder = options.keep.resolve() if options.keep else Path(tempfile.mkdtemp())
+        try:
+            # A wheel's process may have the system's libstdc++, which is older than conda's.
+            environment = {**os.environ, "CXX": "c++", "TORCHCTS_CACHE_DIR": str(folder / "cache")}
+            collect(version, install(version, folder / version), "PyPI", environment)
+        finally:
+            if not options.keep:
+                shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+// All that depends on the version of a compiler or of PyTorch. The worker compiles this file alone
+// before it starts a build. From 2.7 to 2.16, no part of libtorch that we use has changed its form.
+#pragma once
+
+#include <version>
+
+#if !defined(__cpp_lib_ranges) || !defined(__cpp_lib_ssize) || !defined(__cpp_lib_erase_if) || \
+    (defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 11)
+#error "its standard library lacks parts of C++20"
+#endif
+#if defined(__clang_major__) && !defined(__apple_build_version__) && __clang_major__ < 16
+#error "Clang before 16 lacks parts of C++20"
+#endif
