@@ -53,9 +53,9 @@ int Collect(const CollectOptions& options) {
   const auto [end, version] = CollectOnCpu(options.service, console);
   if (end.exit_code() != kExitOk) return OutsideRun(Conclude(end));
   if (end.contract().empty()) return Complain("the coordinator sent no contract", kExitInternal);
-  const fs::path kept = CollectedContractDir() / (ContractVersion(version) + ".json");
   if (to_file || is_private) {
-    const fs::path path = to_file ? fs::path(options.output) : kept;
+    const fs::path path =
+        to_file ? fs::path(options.output) : CollectedContractFile(CollectedContractDir(), version);
     if (const absl::Status status = WriteFile(path, end.contract()); !status.ok()) {
       return Complain(status.message(), kExitFailed);
     }
@@ -63,8 +63,8 @@ int Collect(const CollectOptions& options) {
   }
   if (!is_private) {
     console.Print(absl::StrCat("The coordinator has collected the contract of PyTorch ", version));
-  } else if (!UsesCollectedContract(BuiltInContractDir(), kept.parent_path(), version) &&
-             HasContract(BuiltInContractDir(), version)) {
+  } else if (const auto found = FindContract(ReleaseContractDir(), CollectedContractDir(), version);
+             found.ok() && !found->is_local) {
     console.Print("Runs go on using the packaged one. `torchcts contracts diff` compares the two.");
   }
   return kExitOk;
@@ -74,9 +74,9 @@ int Collect(const CollectOptions& options) {
 absl::StatusOr<Contract> OpenContract(const std::string& name) {
   std::error_code ignored;
   if (!fs::exists(name, ignored) && !ContractVersion(name).empty() && !name.ends_with(".json")) {
-    const bool collected =
-        UsesCollectedContract(BuiltInContractDir(), CollectedContractDir(), name);
-    return Contract::Load(collected ? CollectedContractDir() : BuiltInContractDir(), name);
+    ASSIGN_OR_RETURN(FoundContract found,
+                     FindContract(ReleaseContractDir(), CollectedContractDir(), name));
+    return std::move(found.contract);
   }
   const absl::StatusOr<std::string> text = ReadFile(name, kMaxContractBytes);
   absl::StatusOr<Contract> contract = text.ok() ? Contract::Parse(*text) : text.status();

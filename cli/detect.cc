@@ -21,9 +21,13 @@ struct Findings final : RunObserver {
     return absl::OkStatus();
   }
   bool Works(std::string_view kind, std::string_view name) const {
-    return std::ranges::any_of(probes, [&](const v1::Probe& probe) {
-      return probe.ok() && probe.kind() == kind && probe.name() == name;
-    });
+    bool tried = false;
+    for (const v1::Probe& probe : probes) {
+      if (probe.kind() != kind || probe.name() != name) continue;
+      if (!probe.ok()) return false;
+      tried = true;
+    }
+    return tried;
   }
 
   v1::DeviceInfo device;

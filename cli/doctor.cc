@@ -40,6 +40,7 @@ constexpr uint64_t kRoomForACache = uint64_t{1} << 30;
 struct DoctorOptions {
   std::string manifest;
   std::string device;
+  std::string backend_library;
   std::string python;
   std::string server;
 };
@@ -106,7 +107,8 @@ class Doctor {
   bool CheckInterpreter() {
     const absl::StatusOr<Captured> run = RunAndCapture(
         {.command = {python_, "-B", ShareDir() / "client_python" / "inspect_backend.py",
-                     manifest_.backend_import, manifest_.device_name},
+                     manifest_.backend_import, options_.backend_library, manifest_.device_name},
+         .environment = {{"PYTHONSAFEPATH", std::nullopt}},
          .expendable = true},
         {.limit = absl::Minutes(5)});
     if (run.ok()) {
@@ -151,7 +153,12 @@ class Doctor {
     } else {
       Wrong("compiler", compiler.status().message());
     }
-    if (library->ready) {
+    if (const absl::Status loads =
+            library->ready ? CheckLoads(torch_, library->path) : absl::OkStatus();
+        !loads.ok()) {
+      Wrong("executor",
+            absl::StrCat(loads.message(), "\nThen delete ", library->path.parent_path().string()));
+    } else if (library->ready) {
       Fine("executor", library->path.string());
     } else if (headers.ok()) {
       Fine("executor", "not built yet; the first run builds it, as does `torchcts prepare`");
@@ -161,28 +168,25 @@ class Doctor {
   }
 
   void CheckContract() {
-    const char* named = std::getenv("TORCHCTS_CONTRACT_DIR");
-    const fs::path packaged = named != nullptr ? named : BuiltInContractDir();
-    const bool local = UsesCollectedContract(packaged, CollectedContractDir(), Fact("torch"));
-    const absl::StatusOr<Contract> contract =
-        Contract::Load(local ? CollectedContractDir() : packaged, Fact("torch"));
-    if (contract.ok()) {
-      Fine("contract",
-           contract->pytorch_version() + (local ? ", collected locally" : ", packaged"));
+    const auto found = FindContract(ReleaseContractDir(), CollectedContractDir(), Fact("torch"));
+    if (found.ok()) {
+      Fine("contract", found->contract.pytorch_version() +
+                           (found->is_local ? ", collected locally" : ", packaged"));
     } else {
-      Wrong("contract", contract.status().message());
+      Wrong("contract", found.status().message());
     }
   }
 
   void CheckBackend() {
-    const std::string& module = manifest_.backend_import;
+    const std::string& module =
+        options_.backend_library.empty() ? manifest_.backend_import : options_.backend_library;
     if (!facts_.contains("backend")) {
       Wrong("backend",
-            absl::StrCat("`import ", module, "` fails: ", facts_.value("backend_error", death_),
+            absl::StrCat(module, " does not load: ", facts_.value("backend_error", death_),
                          "\nInstall it for this PyTorch, or mend backend_import."));
       return;
     }
-    Fine("backend", module.empty() ? "no backend_import" : module + " imports");
+    Fine("backend", module.empty() ? "no backend_import" : module + " loads");
     std::vector<std::string> devices;
     for (const auto& [name, count] : facts_.value("devices", std::map<std::string, int>())) {
       devices.push_back(name == "cpu" ? name : absl::StrCat(name, " (", count, ")"));
@@ -286,6 +290,8 @@ void AddDoctorCommand(CLI::App& app, int& exit_code) {
       ->type_name("PATH");
   command->add_option("--device", options->device, "Default: the manifest's device_name")
       ->type_name("NAME");
+  command->add_option("--backend-library", options->backend_library, "As for `run`")
+      ->type_name("FILE");
   AddServiceFlags(*command, options->server, options->python);
   command->callback([options, &exit_code] { exit_code = Doctor(*options).Examine(); });
 }

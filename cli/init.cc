@@ -82,6 +82,9 @@ void AddInitCommand(CLI::App& app, int& exit_code) {
   command->add_option("--backend-import", worker.backend_import, "The module that registers it")
       ->type_name("MODULE")
       ->needs(detect);
+  command->add_option("--backend-library", worker.backend_library, "A shared library that does so")
+      ->type_name("FILE")
+      ->needs(detect);
   AddServiceFlags(*command, options->service.server, worker.python);
   command->callback([options, &exit_code] {
     const absl::Status status = Init(*options);

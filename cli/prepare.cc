@@ -33,8 +33,7 @@ struct VersionListener final : RunObserver {
 
 int EnsureContract(const ServiceOptions& service, const std::string& version, Console& console) {
   const auto has_one = [&] {
-    return HasContract(BuiltInContractDir(), version) ||
-           Contract::Load(CollectedContractDir(), version).ok();
+    return FindContract(ReleaseContractDir(), CollectedContractDir(), version).ok();
   };
   if (has_one()) return kExitOk;
   console.Print(absl::StrCat("No contract comes with PyTorch ", version, ", so one is collected."));

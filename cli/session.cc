@@ -140,7 +140,8 @@ class Session {
       return console_.Print(absl::StrCat("Starting a new worker: ", gone.why.message()),
                             Color::kYellow);
     }
-    if (--live_workers_ > 0) {
+    // After one failed build, each other worker would only repeat it.
+    if (--live_workers_ > 0 && (has_device_ || !building_)) {
       // Said only if the run gets along without it: as a rule all fail alike.
       if (has_device_) console_.Print("Lost a worker: " + gone.why.message(), Color::kYellow);
       return;

@@ -34,7 +34,7 @@ uninstall() {
   for name in "${commands[@]}"; do
     if is_ours "$name"; then rm "$bin_dir/$name"; fi
   done
-  rm -rf "$home/venv" "$home/programs" "$mark"
+  rm -rf "$home/venv" "$home/programs" "$home/unpacked" "$mark"
   rmdir --ignore-fail-on-non-empty "$home"
   say "removed $home. Your results and the cache (~/.cache/torchcts) were left."
 }
@@ -70,9 +70,9 @@ make_environment() {
   if [ -n "$(ls -A "$home" 2>/dev/null)" ] && [ ! -e "$mark" ]; then
     fail "$home holds something else; set TORCHCTS_HOME to a new folder"
   fi
-  local base=${TORCHCTS_PYTHON:-python3}
+  local base=${TORCHCTS_BASE_PYTHON:-python3}
   "$base" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
-    fail "needs Python 3.10 or later as $base; name another in TORCHCTS_PYTHON"
+    fail "needs Python 3.10 or later as $base; name another in TORCHCTS_BASE_PYTHON"
   mkdir -p "$home" && touch "$mark"
   "$python" -m pip --version >/dev/null 2>&1 || "$base" -m venv "$home/venv" ||
     fail "$base cannot make a virtual environment; on Debian, install python3-venv"
@@ -82,6 +82,7 @@ install_torch() {
   say "installing PyTorch for $variant"
   "$python" -m pip install ${index:+--index-url "$index"} "torch>=$oldest,<$beyond" ||
     fail "pip could not install PyTorch; TORCHCTS_TORCH_INDEX names another place to get it"
+  echo "$variant" >"$mark"
 }
 
 torch_version() {
@@ -90,6 +91,10 @@ torch_version() {
 }
 
 ensure_torch() {
+  if [ -n "${TORCHCTS_TORCH_VARIANT:-}" ] && [ -s "$mark" ] && [ "$(<"$mark")" != "$variant" ]; then
+    say "replacing the PyTorch for $(<"$mark")"
+    "$python" -m pip uninstall --quiet --yes torch
+  fi
   "$python" -I -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' || install_torch
   local version numbers answer=
   version=$(torch_version)
@@ -113,8 +118,10 @@ install_package() {
     "$python" -m pip install --quiet --force-reinstall --no-deps "$1"
     return
   fi
-  rm -rf "$home/programs" && mkdir "$home/programs"
-  tar -xzf "$1" -C "$home/programs" --strip-components=1
+  rm -rf "$home/unpacked" && mkdir "$home/unpacked"
+  tar -xzf "$1" -C "$home/unpacked" --strip-components=1 && [ -x "$home/unpacked/bin/torchcts" ] ||
+    fail "$1 is no torchctsd tarball, or is damaged"
+  rm -rf "$home/programs" && mv "$home/unpacked" "$home/programs"
   for name in "${commands[@]}"; do
     printf '#!/usr/bin/env bash\n# Runs a program from torchctsd.\nTORCHCTS_OWN_PYTHON=%q exec %q "$@"\n' \
       "$python" "$home/programs/bin/$name" >"$home/venv/bin/$name"

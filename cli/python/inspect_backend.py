@@ -5,6 +5,7 @@ A fact is printed as soon as it is known, since the next step may crash.
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.metadata
 import importlib.util
@@ -40,7 +41,7 @@ def count_devices(torch: Any) -> dict[str, int]:
     return counts
 
 
-def main(backend: str, device: str) -> None:
+def main(backend: str, library: str, device: str) -> None:
     sys.path[0] = os.getcwd()  # As the executor's host has it.
     peers = importlib.metadata.distributions(name="torchcts")
     tell(
@@ -54,6 +55,11 @@ def main(backend: str, device: str) -> None:
         return
     tell(torch=torch.__version__, torch_dir=os.path.dirname(torch.__file__))
     if backend and try_import(backend, "backend_error") is None:
+        return
+    try:
+        ctypes.CDLL(library or None, ctypes.RTLD_GLOBAL)
+    except OSError as error:
+        tell(backend_error=str(error))
         return
     tell(backend=backend)
     devices = count_devices(torch)

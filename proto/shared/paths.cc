@@ -26,7 +26,8 @@ fs::path CacheDir() {
     return fs::absolute(own, ignored);
   }
   const fs::path shared = PathFrom("XDG_CACHE_HOME");
-  return (shared.empty() ? PathFrom("HOME") / ".cache" : shared) / "torchcts";
+  return fs::absolute((shared.empty() ? PathFrom("HOME") / ".cache" : shared) / "torchcts",
+                      ignored);
 }
 
 std::optional<fs::path> BuiltInPython() {

@@ -49,4 +49,10 @@ uint64_t SystemMemoryBytes() {
   return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
 }
 
+uint64_t UsableMemoryBytes() {
+  uint64_t limit = 0;  // The file says "max" where there is none.
+  std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
+  return limit > 0 ? std::min(limit, SystemMemoryBytes()) : SystemMemoryBytes();
+}
+
 }  // namespace torchcts

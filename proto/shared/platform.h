@@ -28,4 +28,7 @@ int OpenAnonymousFile();
 
 uint64_t SystemMemoryBytes();
 
+// That, or a container's limit if it is less.
+uint64_t UsableMemoryBytes();
+
 }  // namespace torchcts

@@ -9,9 +9,11 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "proto/shared/digest.h"
 #include "proto/shared/files.h"
 #include "proto/shared/paths.h"
 #include "proto/shared/status.h"
+#include "proto/shared/version.h"
 #include "server/manifest/dtypes.h"
 #include "server/manifest/names.h"
 #include "server/plan/case_id.h"
@@ -62,6 +64,18 @@ std::vector<int> VersionNumbers(std::string_view version) {
     if (!absl::SimpleAtoi(part, &numbers.emplace_back())) break;
   }
   return numbers;
+}
+
+bool IsRelease(std::string_view pytorch_version) {
+  return pytorch_version.substr(0, pytorch_version.find('+')) == ContractVersion(pytorch_version);
+}
+
+absl::Status NoContract(std::string_view pytorch_version, const std::vector<std::string>& known) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "there is no CPU contract for PyTorch ", Quoted(pytorch_version),
+      " (releases that have one: ", known.empty() ? "none" : absl::StrJoin(known, ", "),
+      "), so no case can be judged; make one with `torchcts contracts collect`, and give it any "
+      "--python or --server that you gave here"));
 }
 
 // The rows of one section of the file, by name.
@@ -143,11 +157,7 @@ absl::StatusOr<Contract> Contract::Load(const std::filesystem::path& folder,
   const std::filesystem::path path = folder / absl::StrCat(version, ".json");
   std::error_code error;
   if (version.empty() || !std::filesystem::exists(path, error)) {
-    const std::vector<std::string> known = ContractVersions(folder);
-    return absl::FailedPreconditionError(absl::StrCat(
-        "there is no CPU contract for PyTorch ", Quoted(pytorch_version), " in ", folder.string(),
-        " (it has ", known.empty() ? "none" : absl::StrJoin(known, ", "),
-        "), so no case can be judged; make one with `torchcts contracts collect`"));
+    return NoContract(pytorch_version, ContractVersions(folder));
   }
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxContractBytes));
   absl::StatusOr<Contract> contract = Parse(text);
@@ -204,17 +214,32 @@ std::filesystem::path BuiltInContractDir() { return ShareDir() / "contracts" / "
 
 std::filesystem::path CollectedContractDir() { return CacheDir() / "contracts"; }
 
-bool HasContract(const std::filesystem::path& folder, std::string_view pytorch_version) {
-  return std::ranges::count(ContractVersions(folder), ContractVersion(pytorch_version)) > 0;
+std::filesystem::path ReleaseContractDir() {
+  const char* named = std::getenv("TORCHCTS_CONTRACT_DIR");
+  return named != nullptr && *named != '\0' ? named : BuiltInContractDir();
 }
 
-bool UsesCollectedContract(const std::filesystem::path& built_in,
-                           const std::filesystem::path& collected,
-                           std::string_view pytorch_version) {
-  const bool is_release =
-      pytorch_version.substr(0, pytorch_version.find('+')) == ContractVersion(pytorch_version);
-  return HasContract(collected, pytorch_version) &&
-         !(is_release && HasContract(built_in, pytorch_version));
+absl::StatusOr<FoundContract> FindContract(const std::filesystem::path& releases,
+                                           const std::filesystem::path& collected,
+                                           std::string_view pytorch_version) {
+  const std::vector<std::string> known = ContractVersions(releases);
+  const std::filesystem::path kept = CollectedContractFile(collected, pytorch_version);
+  const bool is_released =
+      IsRelease(pytorch_version) && std::ranges::count(known, ContractVersion(pytorch_version)) > 0;
+  if (std::error_code ignored; !is_released && !std::filesystem::exists(kept, ignored)) {
+    return NoContract(pytorch_version, known);
+  }
+  ASSIGN_OR_RETURN(Contract contract,
+                   Contract::Load(is_released ? releases : kept.parent_path(), pytorch_version));
+  return FoundContract{std::move(contract), !is_released || releases != BuiltInContractDir()};
+}
+
+std::filesystem::path CollectedContractFile(const std::filesystem::path& collected,
+                                            std::string_view pytorch_version) {
+  const std::string version = ContractVersion(pytorch_version);
+  const std::string build =
+      IsRelease(pytorch_version) ? "" : "-" + Sha256(pytorch_version).substr(0, 12);
+  return collected / (kVersion + build) / (version + ".json");
 }
 
 std::vector<std::string> ContractVersions(const std::filesystem::path& folder) {

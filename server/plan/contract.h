@@ -78,13 +78,25 @@ std::filesystem::path BuiltInContractDir();
 // Where a private coordinator keeps the contracts that it collects.
 std::filesystem::path CollectedContractDir();
 
-// A collected contract serves where there is no packaged one, and for a nightly or source build,
-// whose CPU may differ from its release's.
-bool UsesCollectedContract(const std::filesystem::path& built_in,
-                           const std::filesystem::path& collected,
-                           std::string_view pytorch_version);
+// TORCHCTS_CONTRACT_DIR, else BuiltInContractDir().
+std::filesystem::path ReleaseContractDir();
 
-bool HasContract(const std::filesystem::path& folder, std::string_view pytorch_version);
+struct FoundContract {
+  Contract contract;
+  // It did not come with this program.
+  bool is_local = false;
+};
+
+// A release's contract is in `releases` or else was collected. A nightly or source build has only
+// what was collected on that very version, since its CPU may differ from its release's.
+absl::StatusOr<FoundContract> FindContract(const std::filesystem::path& releases,
+                                           const std::filesystem::path& collected,
+                                           std::string_view pytorch_version);
+
+// Where in `collected` that version's contract belongs. Another release of ours has other cases,
+// and so another place.
+std::filesystem::path CollectedContractFile(const std::filesystem::path& collected,
+                                            std::string_view pytorch_version);
 
 // The versions that `folder` has contracts for, the oldest first.
 std::vector<std::string> ContractVersions(const std::filesystem::path& folder);

@@ -32,7 +32,7 @@ void Coordinator::RequestContract(const RunPtr& run) {
 
 void Coordinator::RequestPlan(const RunPtr& run) {
   jobs_.emplace_back([this, run, device = *run->ledger.device(), pins = run->pins] {
-    absl::StatusOr<const Contract*> contract = nullptr;
+    absl::StatusOr<const FoundContract*> contract = nullptr;
     if (run->request.needs_contract()) contract = contracts_.Get(device.pytorch_version());
     if (!contract.ok()) {
       EndFromJob(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, contract.status().message()));
@@ -46,8 +46,6 @@ void Coordinator::RequestPlan(const RunPtr& run) {
                          plan.status().message()));
       return;
     }
-    plan->back().mutable_plan_summary()->set_local_contract(
-        *contract != nullptr && contracts_.IsCollected(device.pytorch_version()));
     absl::MutexLock lock(mu_);
     run->plan = *std::move(plan);
     Advance(run).IgnoreError();  // Tick() tries again.

@@ -1,7 +1,5 @@
 #include "server/service/planning.h"
 
-#include <absl/strings/str_cat.h>
-
 #include <algorithm>
 
 #include "proto/shared/files.h"
@@ -24,31 +22,32 @@ absl::StatusOr<Plan> PlanFromStore(const RunRequest& request, const v1::DeviceIn
 
 }  // namespace
 
-absl::StatusOr<const Contract*> ContractShelf::Get(const std::string& pytorch_version) {
+absl::StatusOr<const FoundContract*> ContractShelf::Get(const std::string& pytorch_version) {
   if (const auto place = loaded_.find(pytorch_version); place != loaded_.end()) {
     return &place->second;
   }
-  ASSIGN_OR_RETURN(
-      Contract contract,
-      Contract::Load(IsCollected(pytorch_version) ? collected_ : built_in_, pytorch_version));
-  return &loaded_.emplace(pytorch_version, std::move(contract)).first->second;
+  ASSIGN_OR_RETURN(FoundContract found, FindContract(built_in_, collected_, pytorch_version));
+  return &loaded_.emplace(pytorch_version, std::move(found)).first->second;
 }
 
 absl::Status ContractShelf::Keep(const std::string& pytorch_version, const std::string& text) {
-  const std::string version = ContractVersion(pytorch_version);
   loaded_.clear();
+  const std::filesystem::path file = CollectedContractFile(collected_, pytorch_version);
   std::error_code error;
-  std::filesystem::create_directories(collected_, error);
-  return WriteFile(collected_ / absl::StrCat(version, ".json"), text);
+  std::filesystem::create_directories(file.parent_path(), error);
+  return WriteFile(file, text);
 }
 
 absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(const RunRequest& request,
                                                                  const v1::DeviceInfo& device,
                                                                  const Pins& pins,
-                                                                 const Contract* contract,
+                                                                 const FoundContract* contract,
                                                                  Store& store) {
   constexpr size_t kPartBytes = 512 << 10;
-  ASSIGN_OR_RETURN(Plan plan, PlanFromStore(request, device, pins, contract, store));
+  ASSIGN_OR_RETURN(Plan plan,
+                   PlanFromStore(request, device, pins,
+                                 contract != nullptr ? &contract->contract : nullptr, store));
+  plan.summary.set_local_contract(contract != nullptr && contract->is_local);
   std::vector<v1::WatchRunResponse> events;
   size_t bytes = 0;
   for (v1::PlannedCase& planned : plan.cases) {

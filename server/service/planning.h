@@ -22,24 +22,20 @@ class ContractShelf {
       : built_in_(std::move(built_in)), collected_(std::move(collected)) {}
 
   // The pointer lasts until the next Keep().
-  absl::StatusOr<const Contract*> Get(const std::string& pytorch_version);
-  // Whether Get() gives a collected one.
-  bool IsCollected(const std::string& pytorch_version) const {
-    return UsesCollectedContract(built_in_, collected_, pytorch_version);
-  }
+  absl::StatusOr<const FoundContract*> Get(const std::string& pytorch_version);
   absl::Status Keep(const std::string& pytorch_version, const std::string& text);
 
  private:
   std::filesystem::path built_in_;
   std::filesystem::path collected_;
-  std::map<std::string, Contract> loaded_;  // By the whole version.
+  std::map<std::string, FoundContract> loaded_;  // By the whole version.
 };
 
 // The plan's parts, then its summary.
 absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(const RunRequest& request,
                                                                  const v1::DeviceInfo& device,
                                                                  const Pins& pins,
-                                                                 const Contract* contract,
+                                                                 const FoundContract* contract,
                                                                  Store& store);
 
 // The contract that a run's stored plan and results amount to.

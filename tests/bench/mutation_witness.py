@@ -208,6 +208,23 @@ def samples_of(overload: Any, calls: dict[Any, list[Arguments]]) -> Iterator[tup
                 yield recorded.overloadpacket, {**arguments, **firsts}
 
 
+def is_refused_by_name(overload: Any, dtype: torch.dtype) -> bool:
+    """For an overload with no samples: whether CPU says of a made-up call that it lacks the dtype."""
+    made_up = {"Tensor": torch.ones(2, 2).to(dtype), "number": 1, "int": 1, "float": 1.0}
+    arguments = {
+        a.name: made_up.get(str(a.type))
+        for a in overload._schema.arguments
+        if not a.has_default_value()
+    }
+    if "indices" in arguments:
+        arguments["indices"] = torch.zeros(1, dtype=torch.int64)
+    try:
+        overload(**arguments)
+    except RuntimeError as error:
+        return bool(re.search("not implemented for '|only supported for complex", str(error)))
+    return False
+
+
 def evidence(fault: str, calls: dict[Any, list[Arguments]]) -> str:
     kind, overload = fault.split(":")[0], find_overload(fault)
     needed = torchcts_sim.fault_kinds()[kind]
@@ -231,6 +248,9 @@ def evidence(fault: str, calls: dict[Any, list[Arguments]]) -> str:
     dtypes = [name for name in needed or ["float32", "int64"] if takes(name)]
     if not dtypes:
         known = needed and any(map(takes, ["float32", "int64", "int8", "complex64"]))
+        known = known or (
+            needed and all(is_refused_by_name(overload, getattr(torch, n)) for n in needed)
+        )
         return f"CPU does not take {', '.join(needed)}" if known else ""
     if kind not in PROVOCATIONS:
         return ""

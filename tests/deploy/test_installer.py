@@ -24,7 +24,7 @@ class Machine:
             "PIP_INDEX_URL": self.index.as_uri(),
             "PIP_DISABLE_PIP_VERSION_CHECK": "1",
             "TORCHCTS_TORCH_INDEX": self.index.as_uri(),
-            "TORCHCTS_PYTHON": sys.executable,
+            "TORCHCTS_BASE_PYTHON": sys.executable,
             "TORCHCTS_NON_INTERACTIVE": "1",
         }
         for name, version in [("numpy", "2.0"), *(("torch", v) for v in ("2.1.0", "2.9.0", "9.0"))]:
@@ -66,6 +66,8 @@ def test_it_installs_upgrades_only_when_told_and_uninstalls(machine, packages):
     assert "PyTorch for rocm" in machine.install(packages[0], TORCHCTS_TORCH_VARIANT=" AMD")
     assert machine.torch() == "2.9.0"
     assert machine.run(machine.command, "--version").startswith("torchcts ")
+
+    assert "PyTorch for xpu" in machine.install(packages[0], TORCHCTS_TORCH_VARIANT="intel")
 
     machine.run(machine.python, "-m", "pip", "install", "torch==2.1.0")
     assert "outside the range" in machine.install(packages[1])

@@ -23,7 +23,7 @@ def test_a_pytorch_with_no_contract_fails_closed_until_one_is_collected(project)
     assert "contracts collect" in project.torchcts("doctor").expect(1).out
 
     project.torchcts("contracts", "collect").expect(0)
-    (collected,) = cache.glob("contracts/*.json")
+    (collected,) = cache.glob("contracts/*/*.json")
     stale = collected.read_text() != (PACKAGED / collected.name).read_text()
     assert not stale, "run ./dev contracts"
 

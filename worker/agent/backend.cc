@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 ProcessOptions ChildOptions() {
   ProcessOptions options = {.expendable = true};
   options.environment["TORCHCTS_TOKEN"] = std::nullopt;
+  options.environment["PYTHONSAFEPATH"] = std::nullopt;  // Our scripts import their neighbours.
   // Tensors are small, and workers are the way to use more cores.
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
     if (std::getenv(name) == nullptr) options.environment[name] = "1";

@@ -1,4 +1,4 @@
-"""Writes one dtype's corpus. worker/executor/corpus.cc reads it.
+"""Writes one dtype's corpus. worker/executor/calls/corpus.cc reads it.
 
 Layout: a header, then tensor bytes and each group's calls as JSON, then the index as JSON.
 """

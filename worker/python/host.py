@@ -58,6 +58,7 @@ def main() -> int:
         library = ctypes.CDLL(options.library)
     except OSError as error:
         print(f"the executor does not fit PyTorch {torch.__version__}: {error}", file=sys.stderr)
+        print("`torchcts doctor` says how to have it built again", file=sys.stderr)
         return IMPORT_FAILED
     argv = [os.fsencode(word) for word in ("torchcts-executor", *arguments)]
     return int(library.torchcts_executor_main(len(argv), (ctypes.c_char_p * len(argv))(*argv)))

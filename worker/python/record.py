@@ -11,6 +11,7 @@ import functools
 import gc
 import importlib.util
 import json
+import os
 import sys
 import types
 import unittest
@@ -31,8 +32,11 @@ def load_samples() -> Any:
         stand_in.__dict__["TestCase"] = unittest.TestCase
         sys.modules["expecttest"] = stand_in
     sys.argv[1:] = []  # That package reads the command line.
-    import samples
+    sys.path.insert(0, os.getcwd())  # The PyTorch that the executor's host finds.
     import torch
+
+    del sys.path[0]
+    import samples
 
     gc.freeze()  # Or every collection walks the databases.
     torch.set_num_threads(1)

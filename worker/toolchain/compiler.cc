@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
+#include <wordexp.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -29,6 +29,22 @@ std::string FirstLine(std::string_view text) {
   return TextHead(text.substr(0, text.find('\n')), 300);
 }
 
+// As a shell would, unless the whole is a file's name. The build runs in another folder.
+Command SplitCommand(const char* text) {
+  std::error_code ignored;
+  Command command = {text};
+  if (wordexp_t words;
+      !std::filesystem::exists(text, ignored) && wordexp(text, &words, WRDE_NOCMD) == 0) {
+    if (words.we_wordc > 0) command.assign(words.we_wordv, words.we_wordv + words.we_wordc);
+    wordfree(&words);
+  }
+  for (std::string& word : command) {
+    if (word.find('/') != std::string::npos && std::filesystem::exists(word, ignored))
+      word = std::filesystem::absolute(word, ignored);
+  }
+  return command;
+}
+
 // NotFound if it does not start.
 absl::StatusOr<Compiler> TryCompiler(const Command& command) {
   const absl::StatusOr<Captured> named = RunCompiler(command, {"--version"});
@@ -49,13 +65,7 @@ absl::StatusOr<Compiler> FindCompiler() {
   std::vector<Command> candidates = {{"c++"}, {"g++"}, {"clang++"}};
   const char* named = std::getenv("CXX");
   const bool is_named = named != nullptr && *named != '\0';
-  if (is_named) {
-    std::error_code ignored;
-    // A path may hold spaces; anything else with spaces is a launcher or has flags.
-    candidates = {std::filesystem::exists(named, ignored)
-                      ? Command{named}
-                      : Command(absl::StrSplit(named, ' ', absl::SkipEmpty()))};
-  }
+  if (is_named) candidates = {SplitCommand(named)};
   std::string problem = "there is no C++ compiler on PATH";
   for (bool found = false; const Command& command : candidates) {
     absl::StatusOr<Compiler> compiler = TryCompiler(command);

@@ -87,7 +87,7 @@ class Build {
   // Runs the compiler once for each set of arguments, as many at once as the machine has room for.
   absl::Status RunAll(const std::vector<Command>& jobs) {
     const auto room = std::min<uint64_t>(std::thread::hardware_concurrency(),
-                                         SystemMemoryBytes() / kBytesPerCompiler);
+                                         UsableMemoryBytes() / kBytesPerCompiler);
     std::atomic<size_t> next = 0;
     std::vector<std::jthread> threads(std::clamp<size_t>(room, 1, jobs.size()));
     for (std::jthread& thread : threads) {
@@ -132,6 +132,10 @@ class Build {
          {"No space left", "Disk quota exceeded", "File too large", "File size limit"}) {
       if (run.err.find(words) != std::string::npos) return absl::ResourceExhaustedError(words);
     }
+    if (run.exit.signal == SIGKILL || run.err.find("Killed") != std::string::npos) {
+      return absl::FailedPreconditionError(
+          "the compiler was killed while it built the executor; it needs about 2 GB of memory");
+    }
     return absl::FailedPreconditionError(absl::StrCat(
         "the executor does not build for PyTorch ", version_, ": ", compiler_.version, " ",
         run.exit.Describe(), ". Try another compiler in CXX, or a newer torchctsd.\n",
@@ -149,9 +153,9 @@ class Build {
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
-// A compiler that is newer than the libstdc++ which Python loads builds a library that is no use.
-absl::Status CheckLoads(const TorchInstall& torch, const fs::path& library,
-                        const Compiler& compiler) {
+}  // namespace
+
+absl::Status CheckLoads(const TorchInstall& torch, const fs::path& library) {
   constexpr char kLoad[] = R"(import ctypes
 try:
     ctypes.CDLL(sys.argv[1])
@@ -161,11 +165,9 @@ except OSError as error:
   ASSIGN_OR_RETURN(const std::string answer, RunWithTorch(torch, kLoad, {library}));
   if (answer == "loaded") return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
-      torch.python, " cannot load the executor that ", compiler.version, " built: ", answer,
+      torch.python, " cannot load the executor: ", answer,
       "; name a compiler in CXX that belongs to that interpreter's system or environment"));
 }
-
-}  // namespace
 
 absl::StatusOr<std::string> ExecutorSourceDigest() {
   ASSIGN_OR_RETURN(const std::set<fs::path> files, SourceFiles());
@@ -203,7 +205,7 @@ absl::StatusOr<fs::path> BuildExecutor(const TorchInstall& torch, const fs::path
   Build build(compiler, folder, version, static_cast<int>(units.size()) + 1, listener);
   RETURN_IF_ERROR(build.RunAll(compiles));
   RETURN_IF_ERROR(build.RunAll({link}));
-  RETURN_IF_ERROR(CheckLoads(torch, library, compiler));
+  RETURN_IF_ERROR(CheckLoads(torch, library));
   return library;
 }
 

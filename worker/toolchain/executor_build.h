@@ -21,6 +21,9 @@ struct BuildListener {
 // Changes with the executor's source.
 absl::StatusOr<std::string> ExecutorSourceDigest();
 
+// A compiler that is newer than the libstdc++ which Python loads builds a library that is no use.
+absl::Status CheckLoads(const TorchInstall& torch, const std::filesystem::path& library);
+
 // Builds in `folder`, which is empty, and returns the library once the interpreter has loaded it.
 absl::StatusOr<std::filesystem::path> BuildExecutor(const TorchInstall& torch,
                                                     const std::filesystem::path& folder,

@@ -84,9 +84,10 @@ absl::StatusOr<ExecutorLibrary> FindExecutor(const TorchInstall& torch) {
     return ExecutorLibrary{.path = BinDir().parent_path() / "lib" / kLibraryName, .ready = true};
   }
   ExecutorLibrary library;
-  ASSIGN_OR_RETURN(library.torch_build, TorchDigest(torch));
+  ASSIGN_OR_RETURN(const std::string libtorch, TorchDigest(torch));
+  library.torch_build = Sha256(libtorch + SamplesDigest(torch));
   ASSIGN_OR_RETURN(const std::string source, ExecutorSourceDigest());
-  library.own_build = Sha256(library.torch_build + source).substr(0, 16);
+  library.own_build = Sha256(libtorch + source).substr(0, 16);
   library.path = CacheDir() / "executors" / library.own_build / kLibraryName;
   library.ready = IsWhole(library.path);
   return library;

@@ -5,6 +5,8 @@
 #include <absl/strings/str_split.h>
 #include <sys/stat.h>
 
+#include <set>
+
 #include "proto/shared/digest.h"
 #include "proto/shared/files.h"
 #include "proto/shared/paths.h"
@@ -75,15 +77,29 @@ absl::StatusOr<std::string> TorchDigest(const TorchInstall& torch) {
   const fs::path memo = CacheDir() / "digests" / Sha256(torch.library().native());
   const std::string stamp = absl::StrCat(file.st_ino, " ", file.st_size, " ", file.st_ctim.tv_sec,
                                          ".", file.st_ctim.tv_nsec, " ");
-  const std::string kept = ReadFile(memo).value_or("");
+  thread_local std::string last;  // For when the cache is read-only.
+  const std::string kept = last.starts_with(stamp) ? last : ReadFile(memo).value_or("");
   if (kept.starts_with(stamp) && kept.size() == stamp.size() + Sha256("").size()) {
     return kept.substr(stamp.size());
   }
   ASSIGN_OR_RETURN(std::string digest, Sha256OfFile(torch.library()));
   std::error_code ignored;
   fs::create_directories(memo.parent_path(), ignored);
-  WriteFile(memo, stamp + digest).IgnoreError();  // A read-only cache only costs time.
+  last = stamp + digest;
+  WriteFile(memo, last).IgnoreError();
   return digest;
+}
+
+std::string SamplesDigest(const TorchInstall& torch) {
+  const fs::path folder = torch.library_dir.parent_path() / "testing" / "_internal";
+  std::set<fs::path> files = {folder / "common_methods_invocations.py"};
+  std::error_code ignored;
+  for (const auto& entry : fs::recursive_directory_iterator(folder / "opinfo", ignored)) {
+    if (entry.path().extension() == ".py") files.insert(entry.path());
+  }
+  std::string digests;
+  for (const fs::path& file : files) digests += Sha256OfFile(file).value_or("");
+  return Sha256(digests);
 }
 
 absl::StatusOr<fs::path> TorchIncludeDir(const TorchInstall& torch) {
@@ -101,7 +117,10 @@ absl::StatusOr<fs::path> TorchIncludeDir(const TorchInstall& torch) {
 
 absl::StatusOr<std::string> RunWithTorch(const TorchInstall& torch, const std::string& statements,
                                          const std::vector<std::string>& arguments) {
-  std::vector<std::string> command = {torch.python, "-c", "import sys, torch\n" + statements};
+  // What a backend prints or breaks as the interpreter ends is of no concern.
+  std::vector<std::string> command = {torch.python, "-c",
+                                      absl::StrCat("import os, sys, torch\nprint()\n", statements,
+                                                   "\nsys.stdout.flush()\nos._exit(0)")};
   command.insert(command.end(), arguments.begin(), arguments.end());
   const absl::StatusOr<std::string> printed = RunPython(std::move(command));
   if (!printed.ok()) {

@@ -23,6 +23,9 @@ absl::StatusOr<TorchInstall> LocateTorch(const std::string& python);
 // Changes when PyTorch is rebuilt, but not when the same build is installed elsewhere.
 absl::StatusOr<std::string> TorchDigest(const TorchInstall& torch);
 
+// Of the Python files that define its samples.
+std::string SamplesDigest(const TorchInstall& torch);
+
 absl::StatusOr<std::filesystem::path> TorchIncludeDir(const TorchInstall& torch);
 
 // Imports it and runs `statements`, with `arguments` in sys.argv[1:]. Returns the last line that

@@ -99,6 +99,11 @@ Outcome ReadsOut(const Call& call) {
 
 bool ComputesOut(const Operator& op) { return Computes(op) && HasOut(op); }
 
+bool ComputesFloatsOut(const Operator& op) {
+  return ComputesOut(op) &&
+         !op.Is("nonzero* argmax argmin bucketize searchsorted _convert_indices_*");
+}
+
 // Resizes an out= argument only if it is empty.
 Outcome OutNotResized(const Call& call) {
   const Tensors targets = call.Targets();
@@ -171,7 +176,7 @@ constexpr Kind kMemoryFaults[] = {
     {"input_changed", InputChanged, Computes, ArgumentNames<IsReadOnly>},
     {"unwritten_output", UnwrittenOutput, FillsNewMemory},
     {"unwritten_zeros", UnwrittenZeros, FillsNewMemory},
-    {"reads_out", ReadsOut, ComputesOut, nullptr, kFloats},
+    {"reads_out", ReadsOut, ComputesFloatsOut, nullptr, kFloats},
     {"out_not_resized", OutNotResized, ComputesOut},
     {"resize_loses_data", ResizeLosesData, IsResize},
     {"view_copied", ViewCopied, IsView},

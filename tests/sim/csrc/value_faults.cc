@@ -39,6 +39,11 @@ Outcome UnsignedAsSigned(const Call& call) {
   });
 }
 
+// The rest only move bytes, or ask whether they are zero.
+bool ReadsSigns(const Operator& op) {
+  return ReadsValues(op) && !op.Is("*upsample_nearest* conj_physical all any");
+}
+
 bool Divides(const Operator& op) {
   return ReadsValues(op) && (op.Is("remainder fmod floor_divide") || op.Has("rounding_mode"));
 }
@@ -168,7 +173,7 @@ Tensor CoarselyReduced(const Tensor& input) {
 constexpr Kind kValueFaults[] = {
     {"int64_as_int32", Reads<Through<at::kLong, at::kInt>>, ReadsValues, ValueNames, "int64"},
     {"int64_as_float", Reads<Through<at::kLong, at::kFloat>>, ReadsValues, ValueNames, "int64"},
-    {"unsigned_as_signed", UnsignedAsSigned, ReadsValues, nullptr, "uint8"},
+    {"unsigned_as_signed", UnsignedAsSigned, ReadsSigns, nullptr, "uint8"},
     {"division_sign", DivisionSign, Divides},
     {"nan_dropped", Reads<WithoutNan>, ReadsValues, ValueNames, kFloats},
     {"inf_clamped", Reads<WithoutInf>, ReadsValues, ValueNames, kFloats},

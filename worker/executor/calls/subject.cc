@@ -38,8 +38,9 @@ std::string FormOf(const Operator& op, const Group* recorded) {
 bool HasDtype(const Json& entry, Dtype dtype) {
   if (!entry.contains("dtypes")) return true;
   const std::vector<std::string> classes = Split(entry["dtypes"].get<std::string>(), ' ');
-  const auto has = [&](const char* name) { return std::ranges::count(classes, name) > 0; };
-  if (dtype == Dtype::Bool) return has("bool");
+  const auto has = [&](std::string_view name) { return std::ranges::count(classes, name) > 0; };
+  if (has(DtypeName(dtype))) return true;
+  if (dtype == Dtype::Bool) return false;
   if (c10::isComplexType(dtype)) return has("complex");
   return has(c10::isFloatingType(dtype) ? "float" : "integer");
 }

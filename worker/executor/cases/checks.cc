@@ -148,7 +148,7 @@ const std::vector<Check>& Checks() {
              "layouts",
              5,
              Subject::kRandom,
-             {&kTargetLayouts},
+             {&kTargetLayouts, &kTargets},
              {"rng", "rng_distributions"},
              Trial::kDistribution}),
   };
@@ -158,7 +158,8 @@ const std::vector<Check>& Checks() {
 bool Suits(const Variation& variation, const Call& call, Trial::Expect expect) {
   if (expect == Trial::kGradients && call.op->in_place) return false;
   const Rules& rules = call.op->rules;
-  if (rules.Names(Rule::kUnchecked, "as_given")) return &variation == &kTargets;
+  if (rules.Names(Rule::kUnchecked, "as_given"))
+    return &variation == &kTargets || &variation == &kOffsets;
   return variation.safe || !rules.Has(Rule::kUnchecked) ||
          (variation.resizes && HasTabledAxes(rules));
 }

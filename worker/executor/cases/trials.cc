@@ -1,6 +1,7 @@
 #include "worker/executor/cases/trials.h"
 
 #include <algorithm>
+#include <climits>
 #include <numeric>
 
 #include "worker/executor/base/text.h"
@@ -78,8 +79,11 @@ void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
   if (SampleCap(check) > 0) size = std::min<size_t>(size, SampleCap(check));
   std::vector<std::pair<size_t, Change>> candidates;
   std::map<size_t, std::vector<uint64_t>> features;
+  std::map<size_t, int> room;
+  int most_room = INT_MIN;
   for (const size_t sample : Pool(size, announce)) {
     features[sample] = FeaturesOf(subject_.samples[sample].call);
+    most_room = std::max(most_room, room[sample] = Roominess(subject_.samples[sample].call));
     for (Change& change : ChangesOf(check, variation, sample, announce)) {
       if (change.essential || !check.light) candidates.emplace_back(sample, std::move(change));
     }
@@ -93,6 +97,8 @@ void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
   for (const size_t i : order) {
     const auto& [sample, change] = candidates[i];
     std::vector<uint64_t>& own = items.emplace_back(1, Hash(change.point, features[sample][0]));
+    // On an empty or 0-dim sample, a point is reached in name only.
+    if (room[sample] == most_room && change.essential) own.push_back(Mix(own[0]));
     // A light design lets each option meet the variation; a full one, each of its conditions.
     const uint64_t condition = check.light ? 1 : Hash(change.condition);
     for (size_t f = 0; f < features[sample].size() && !change.condition.empty(); ++f) {

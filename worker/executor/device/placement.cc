@@ -83,9 +83,12 @@ int64_t CountChanged(const at::Tensor& before, const at::Tensor& after) {
 at::Tensor Filler(int64_t count, const at::Tensor& values, const Placed::How& how) {
   const Dtype dtype = values.scalar_type();
   // A misread index should give a wrong answer, and not a crash that hides it.
-  if (how.is_index && values.numel() > 0)
-    return Repeated(Packed(values.view({-1}).narrow(0, 0, 1)), count);
-  if (how.is_index) return at::empty({count}, dtype).zero_();
+  if (how.is_index) {
+    // Another than the first element, so that a dropped offset shows.
+    const bool starts_at_zero = values.numel() > 0 && !values.view({-1})[0].is_nonzero();
+    return Repeated(Cast(TensorOf({starts_at_zero ? FiniteRange(values).second : 0}), dtype),
+                    count);
+  }
   // Around a target there is no NaN, or a stray NaN would not show.
   return Poison({count}, dtype, how.flavour + (how.written ? 2 : 0));
 }

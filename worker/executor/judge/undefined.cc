@@ -71,6 +71,10 @@ int64_t GroupSize(const Call& call) {
 
 }  // namespace
 
+bool NormalisesToConstants(const Call& call) {
+  return call.op->rules.Names(Rule::kUndefined, "normalises") && GroupSize(call) <= 2;
+}
+
 std::string WhyUndefined(const Trial& trial, const Outcome& reference) {
   const Call& call = trial.call;
   const std::string_view kind = call.op->rules.Word(Rule::kUndefined);
@@ -84,9 +88,6 @@ std::string WhyUndefined(const Trial& trial, const Outcome& reference) {
   if (trial.expect == Trial::kGradients && call.Value("sorted").isBool() &&
       !IsTrue(call.Value("sorted"))) {
     return "the order of its results is free, so no fixed upstream gradient fits them";
-  }
-  if (kind == "normalises" && trial.expect == Trial::kGradients && GroupSize(call) <= 2) {
-    return "one or two values normalise to constants, so the gradient is all rounding";
   }
   const auto write = kWrites.find(kind);
   if (write == kWrites.end() || trial.expect != Trial::kResult ||

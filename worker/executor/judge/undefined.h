@@ -10,4 +10,7 @@ namespace torchcts {
 // Why PyTorch promises no one answer to a call that CPU accepted; empty if it does.
 std::string WhyUndefined(const Trial& trial, const Outcome& reference);
 
+// A normalisation over one or two values, whose input's gradient is all rounding.
+bool NormalisesToConstants(const Call& call);
+
 }  // namespace torchcts

@@ -9,6 +9,7 @@
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/judge/tolerance.h"
+#include "worker/executor/judge/undefined.h"
 
 namespace torchcts {
 namespace {
@@ -333,6 +334,9 @@ class Comparison {
     const bool gradient = trial_.expect == Trial::kGradients;
     const double rounding = kInputEpsilons * LimitsOf(precision_dtype_).epsilon;
     if (!gradient && rules_.Names(Rule::kInputScaled, "gradients")) return;
+    if (gradient && output_.operand == 0 && NormalisesToConstants(trial_.call)) {
+      return Excuse([&](int64_t i) { return IsFinite(actual_[i]); });
+    }
     if (rules_.Names(Rule::kInputScaled, "inverse")) {
       const Numbers input(trial_.call.operands[0].values);
       return ExcuseWithin([&](int64_t i) { return rounding * kLargestUpstream / Size(input[i]); });

@@ -30,6 +30,8 @@ void Offer(const Call& call, int param, const c10::IValue& value, const std::str
 }
 
 void ListDims(const Call& call, const Surroundings&, Changes& changes) {
+  if (call.op->rules.Has(Rule::kUnchecked) && !call.op->rules.Names(Rule::kUnchecked, "any_dim"))
+    return;
   using Dims = std::vector<int64_t>;
   const int64_t rank = call.operands.empty() ? 0 : call.operands[0].values.dim();
   for (int i = 0; i < std::ssize(call.args) && rank > 0; ++i) {
@@ -197,13 +199,12 @@ Change BeyondRange(const Call& call, int operand, Dtype narrow, Dtype wide) {
     const double edge = LimitsOf(narrow).highest;
     changed = {RandomTensor(changed.values.sizes(), wide, 1.25 * edge, 3.75 * edge, rng),
                changed.param};
-    // A quotient of the two is then neither tiny nor huge, and a wrapped integer is the smaller.
-    if (trial.call.op->rules.Has(Rule::kDivides) || !IsInexact(narrow)) {
-      for (Operand& other : trial.call.operands) {
-        if (other.param != changed.param - 1) continue;
-        other.Set(
-            RandomTensor(other.values.sizes(), other.values.scalar_type(), edge / 2, edge, rng));
-      }
+    // Their quotient or product is then in range, and a wrapped integer is the smaller.
+    const double size =
+        trial.call.op->rules.Has(Rule::kDivides) || !IsInexact(narrow) ? edge : 0.125;
+    for (Operand& other : trial.call.operands) {
+      if (other.param != changed.param - 1 || other.values.scalar_type() != narrow) continue;
+      other.Set(RandomTensor(other.values.sizes(), narrow, size / 2, size, rng));
     }
     return SizeTargets(trial);
   };
@@ -398,11 +399,11 @@ void ListRepeats(const Call& call, const Surroundings& around, Changes& changes)
   if (!call.operands.empty() && call.operands[0].values.numel() < (unchecked ? 1 : 2)) return;
   Changes others;
   ListOptions(call, around, others);
+  ListDims(call, around, others);
   if (unchecked || call.operands.empty()) {
     for (const Change& other : others) OfferRepeats(other, changes);
     return;
   }
-  ListDims(call, around, others);
   others.push_back({"strides:other", "", [](Trial& trial, Rng&) {
                       return Transpose(trial.call.operands[0]) || Step(trial.call.operands[0]);
                     }});
@@ -454,7 +455,7 @@ bool HasTargets(const Call& call, Dtype) { return call.op->has_out && !call.op->
 
 }  // namespace
 
-const Variation kDims = {.name = "dims", .list = ListDims};
+const Variation kDims = {.name = "dims", .list = ListDims, .safe = true};
 const Variation kOptions = {.name = "options", .list = ListOptions, .safe = true};
 const Variation kScalars = {.name = "scalars", .list = ListScalars};
 const Variation kPromotions = {.name = "promotion", .list = ListPromotions, .keeps_targets = true};

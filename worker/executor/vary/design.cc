@@ -33,7 +33,8 @@ std::string KindOfValue(const Param& param, const c10::IValue& value) {
   return value.isComplexDouble() ? "complex" : DescribeValue(param, value);
 }
 
-// Axes of extent 0 or 1 leave a variation little to act on.
+}  // namespace
+
 int Roominess(const Call& call) {
   int room = 0;
   for (size_t i = 0; i < call.args.size() && call.operands.empty(); ++i) {
@@ -53,8 +54,6 @@ int Roominess(const Call& call) {
   }
   return room;
 }
-
-}  // namespace
 
 std::vector<uint64_t> FeaturesOf(const Call& call) {
   const uint64_t op = Hash(call.op->name);

@@ -12,6 +12,9 @@ namespace torchcts {
 // A call's options as conditions: its overload, ranks, and the kind of value of each argument.
 std::vector<uint64_t> FeaturesOf(const Call& call);
 
+// Axes of extent 0 or 1 leave a variation little to act on. At most 0.
+int Roominess(const Call& call);
+
 // Places in `candidates`, each a set of items: few, but together they hold every item. Those that
 // add the most come first; among equals, the earlier.
 std::vector<size_t> Cover(const std::vector<std::vector<uint64_t>>& candidates);

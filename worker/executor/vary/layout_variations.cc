@@ -17,7 +17,9 @@ using Arrange = std::function<bool(Operand&)>;
 constexpr int kListedMembers = 2;
 
 bool MustStayPlain(const Call& call, const Operand& operand) {
-  return call.ParamOf(operand).is_out && call.op->rules.Names(Rule::kUnchecked, "targets");
+  const Param& param = call.ParamOf(operand);
+  return param.is_out ? call.op->rules.Names(Rule::kUnchecked, "targets")
+                      : call.op->rules.Value(Rule::kUnchecked, "plain") == param.name;
 }
 
 std::vector<int> VariedOperands(const Call& call) {
@@ -58,7 +60,8 @@ void OnEach(const Call& call, const std::string& kind, const std::string& condit
 }
 
 void ListOffsets(const Call& call, const Surroundings&, Changes& changes) {
-  for (const int64_t offset : {1, 2, 3, 1021}) {
+  const bool aligned = call.op->rules.Names(Rule::kUnchecked, "as_given");
+  for (const int offset : aligned ? std::vector{256} : std::vector{1, 2, 3, 1021}) {
     OnEach(
         call, Cat("offset", offset), "offset",
         [=](Operand& operand) { return Offset(operand, offset); }, changes);
@@ -284,7 +287,8 @@ Changes CrossedLayouts(const Call& call, const Settings& settings) {
     changes.push_back({"inputs:stepped", "", [](Trial& trial, Rng&) {
                          bool changed = false;
                          for (Operand& operand : trial.call.operands) {
-                           changed |= !trial.call.ParamOf(operand).is_out && Step(operand);
+                           changed |= !trial.call.ParamOf(operand).is_out &&
+                                      !MustStayPlain(trial.call, operand) && Step(operand);
                          }
                          return changed;
                        }});

@@ -61,7 +61,8 @@ void SetDims(Call& call, const std::function<int64_t(int64_t)>& change) {
 bool CanRaiseRank(const Call& call) {
   const Rules& rules = call.op->rules;
   return !rules.Names(Rule::kCategory, "conv") &&
-         (!rules.Has(Rule::kUnchecked) || rules.Names(Rule::kUnchecked, "same_shape")) &&
+         (!rules.Has(Rule::kUnchecked) || rules.Names(Rule::kUnchecked, "same_shape") ||
+          rules.Names(Rule::kUnchecked, "any_rank")) &&
          std::ranges::none_of(call.operands,
                               [](const Operand& o) { return o.values.numel() > 2048; });
 }

@@ -85,7 +85,8 @@ void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>&
       for (size_t p = 0; p < (reduces ? std::size(kPatterns) : 1); ++p) {
         // An essential extent has the deciding value last, and a short one plain data as well.
         // Padding can win only where elements are compared.
-        const bool wanted = p == 1 || (extent < 1 << 16 && (p == 0 || (orders && extent > 1024)));
+        const bool wanted = p == 1 || (extent < 1 << 16 ? p == 0 || (orders && extent > 1024)
+                                                        : orders && p == 2 && extent < 1 << 20);
         if (reduces && !(is_essential ? wanted : p == i % std::size(kPatterns))) continue;
         const std::string name = Cat(axes[group].name, '=', extent, kPatterns[p].name);
         const auto apply = [=, &axes](Trial& trial, Rng& rng) {

@@ -1,0 +1,5 @@
+"""`python -m torchctsd`, for when TorchCTS has overwritten the command."""
+
+from torchctsd import client
+
+client()
