@@ -123,8 +123,11 @@ def record(families: set[str]) -> dict[Any, list[Arguments]]:
         with contextlib.suppress(Exception):
             samples = op.sample_inputs("cpu", dtype, requires_grad=gradients)
             recorder.hits = 0
-            for position, sample in enumerate(itertools.islice(samples, SAMPLES_PER_OPERATOR)):
-                if position == 2 and not recorder.hits:
+            # Samples come in order of rank or mode, and each of those has its own overloads.
+            samples = list(itertools.islice(samples, 20 * SAMPLES_PER_OPERATOR))
+            random.shuffle(samples)
+            for position, sample in enumerate(samples[: 2 * SAMPLES_PER_OPERATOR]):
+                if position == SAMPLES_PER_OPERATOR and not recorder.hits:
                     break
                 with contextlib.suppress(Exception), recorder:
                     results = tensors_of(op(sample.input, *sample.args, **sample.kwargs))

@@ -100,6 +100,20 @@ TEST_F(ContractTest, LoadsByVersionAndFailsClosed) {
   EXPECT_THAT(Contract::Load(folder_, "2.9.0").status().message(), HasSubstr("collected on"));
 }
 
+TEST_F(ContractTest, ANightlyHasOnlyWhatWasCollectedOnIt) {
+  AddResult("opinfo/add/forward/bool", v1::STATUS_PASS);
+  const std::string text = Build().value();
+  const std::filesystem::path collected = folder_ / "collected";
+  const std::filesystem::path kept = CollectedContractFile(collected, "2.12.1a0+git12");
+  std::filesystem::create_directories(kept.parent_path());
+  ASSERT_TRUE(WriteFile(folder_ / "2.12.1.json", text).ok());
+  EXPECT_TRUE(FindContract(folder_, collected, "2.12.1+cu128").ok());
+  EXPECT_FALSE(FindContract(folder_, collected, "2.12.1a0+git12").ok());
+  ASSERT_TRUE(WriteFile(kept, text).ok());
+  EXPECT_TRUE(FindContract(folder_, collected, "2.12.1a0+git12").value().is_local);
+  EXPECT_FALSE(FindContract(folder_, collected, "2.12.1a0+git34").ok());
+}
+
 TEST_F(ContractTest, RefusesADamagedFile) {
   AddResult("opinfo/add/forward/bool", v1::STATUS_PASS);
   const std::string text = Build().value();

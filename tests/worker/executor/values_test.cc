@@ -94,6 +94,45 @@ TEST(Values, AnOverflowIsLegalOnlyWhereCpusOwnIsAnUlpAway) {
   EXPECT_EQ(SymptomOf(sum("32000"), SetFirst(kInfinity)), "wrong_value");
 }
 
+TEST(Values, ANormalisationOfTwoValuesNeedsOnlyAFiniteInputGradient) {
+  const auto norm = [](const std::string& n) {
+    Trial trial = GradientOf("layer_norm", R"({"input": {"sizes": [3, )" + n +
+                                               R"(]}, "normalized_shape": [)" + n +
+                                               R"(], "weight": {"sizes": [)" + n + "]}}");
+    trial.differentiate = {0, 1};
+    return trial;
+  };
+  EXPECT_EQ(SymptomOf(norm("2"), Plus(0.1)), "pass");
+  EXPECT_EQ(SymptomOf(norm("2"), SetFirst(kNan)), "wrong_value");
+  EXPECT_EQ(SymptomOf(norm("2"), [](auto& outputs) { outputs[1].values.add_(0.1); }),
+            "wrong_value");
+  EXPECT_EQ(SymptomOf(norm("3"), Plus(0.1)), "wrong_value");
+}
+
+TEST(Values, ADeviceWithNoStridesIsJudgedByItsValues) {
+  const Trial select =
+      TrialOf("select.int", R"({"self": {"sizes": [3, 4]}, "dim": 1, "index": 2})");
+  const auto forget_layout = [](auto& outputs) {
+    outputs[0].strides.clear();
+    outputs[0].offset.reset();
+  };
+  EXPECT_EQ(SymptomOf(select, forget_layout), "pass");
+  EXPECT_EQ(SymptomOf(select, [](auto& outputs) { outputs[0].offset = 0; }), "wrong_strides");
+  EXPECT_EQ(SymptomOf(select,
+                      [&](auto& outputs) {
+                        forget_layout(outputs);
+                        Plus(1)(outputs);
+                      }),
+            "wrong_value");
+}
+
+TEST(Values, TheTailOfNdtrIsAsExactAsOnePlusErf) {
+  const Trial tail =
+      TrialOf("special_ndtr", R"({"self": {"sizes": [], "values": [-5]}})", Dtype::Int);
+  EXPECT_EQ(SymptomOf(tail, Plus(2e-7)), "pass");
+  EXPECT_EQ(SymptomOf(tail, Plus(2e-6)), "wrong_value");
+}
+
 TEST(Values, AnOverrideIsLiteral) {
   const Trial tiny = TrialOf("mul.Tensor", R"({"self": {"sizes": [8]}, "other": 1e-9})");
   Settings settings;

@@ -20,6 +20,11 @@ constexpr size_t kCrossings = 10;
 constexpr size_t kCrossingsWithAxes = 5;
 constexpr size_t kLightCrossings = 1;
 
+bool MayFit(const Check& check, const Variation& variation, const Call& call, Dtype dtype) {
+  return Suits(variation, call, check.expect) &&
+         (variation.fits == nullptr || variation.fits(call, dtype));
+}
+
 }  // namespace
 
 int TrialPlanner::SampleCap(const Check& check) const {
@@ -44,9 +49,7 @@ const TrialPlanner::Prepared* TrialPlanner::Prepare(size_t sample, bool with_axe
 Changes TrialPlanner::ChangesOf(const Check& check, const Variation& variation, size_t sample,
                                 const Announce& announce) {
   const Call& recorded = subject_.samples[sample].call;
-  if (!Suits(variation, recorded, check.expect) ||
-      (variation.fits != nullptr && !variation.fits(recorded, subject_.dtype)))
-    return {};
+  if (!MayFit(check, variation, recorded, subject_.dtype)) return {};
   const Prepared* prepared = Prepare(sample, variation.needs_axes, announce);
   if (prepared == nullptr || !prepared->call) return {};
   static const Axes kNone;
@@ -75,6 +78,10 @@ const std::vector<size_t>& TrialPlanner::Pool(size_t size, const Announce& annou
 
 void TrialPlanner::PlanVariation(const Check& check, const Variation& variation,
                                  const Announce& announce, std::vector<TrialPlan>& plans) {
+  if (std::ranges::none_of(subject_.variable, [&](size_t sample) {
+        return MayFit(check, variation, subject_.samples[sample].call, subject_.dtype);
+      }))
+    return;
   size_t size = !variation.needs_axes ? kPool : check.light ? kLightPool : kPoolWithAxes;
   if (SampleCap(check) > 0) size = std::min<size_t>(size, SampleCap(check));
   std::vector<std::pair<size_t, Change>> candidates;
@@ -185,6 +192,7 @@ std::optional<TrialPlan> TrialPlanner::Find(const Check& check, const std::strin
     if (plan.changes.size() == 2) return plan;
   }
   if (parts[1] != kPrepareStep) return std::nullopt;
+  Prepare(plan.sample, /*with_axes=*/false, announce);  // A pool asks, though no variation fits.
   plan.changes = {{kPrepareStep, "", [](Trial&, Rng&) { return false; }}};
   return plan;
 }

@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/empty_strided.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <dlfcn.h>
 
@@ -80,6 +81,18 @@ std::function<void()> FindSynchronizer(c10::Device device) {
   return [] {};
 }
 
+// Asked in three ways, so that one broken view does not pass for a device with no strides.
+bool HasStrides(c10::Device device) {
+  bool none = false;
+  Catch([&] {
+    const auto options = at::device(device).dtype(at::kFloat);
+    const at::Tensor matrix = at::empty({2, 3}, options);
+    none = matrix.t().is_contiguous() && matrix.narrow(1, 1, 2).is_contiguous() &&
+           at::empty_strided({2, 3}, {1, 2}, options).is_contiguous();
+  });
+  return !none;
+}
+
 }  // namespace
 
 void LoadBackendLibrary(const std::string& path) {
@@ -116,6 +129,7 @@ Device::Device(const std::string& name) {
   });
   if (failure) throw DeviceError(Cat("cannot allocate on ", device_.str(), ": ", failure->message));
   synchronize_ = FindSynchronizer(device_);
+  has_strides_ = HasStrides(device_);
 }
 
 std::string Device::TypeName() const { return NameOf(device_.type()); }

@@ -34,6 +34,8 @@ class Device {
   c10::Device get() const { return device_; }
   std::string TypeName() const;
   int count() const { return count_; }
+  // False for a lazy or tiled device, whose every tensor claims to be contiguous.
+  bool has_strides() const { return has_strides_; }
 
   // Waits for all queued work, and throws what it raised.
   void Synchronize() const { synchronize_(); }
@@ -44,6 +46,7 @@ class Device {
  private:
   c10::Device device_ = c10::kCPU;
   int count_ = 1;
+  bool has_strides_ = true;
   std::function<void()> synchronize_ = [] {};
 };
 

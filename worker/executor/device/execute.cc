@@ -100,7 +100,10 @@ std::vector<Result> ResultsOf(const Call& call, const torch::jit::Stack& stack) 
 // The operands of one call, on one side.
 class Stage {
  public:
-  Stage(const Call& call, const Side& side, c10::Device device) : call_(call), device_(device) {
+  Stage(const Call& call, const Side& side, c10::Device device)
+      : call_(call),
+        device_(device),
+        has_strides_(side.device == nullptr || side.device->has_strides()) {
     for (int i = 0; i < std::ssize(call.operands); ++i) {
       const Param& param = call.ParamOf(call.operands[i]);
       Operand& operand = operands_.emplace_back(call.operands[i]);
@@ -159,8 +162,10 @@ class Stage {
                   .is_number = result.is_number};
     const at::Tensor& tensor = result.tensor;
     if (!tensor.defined() || result.is_number) return output;
-    output.strides = tensor.strides().vec();
-    output.offset = tensor.storage_offset();
+    if (has_strides_) {
+      output.strides = tensor.strides().vec();
+      output.offset = tensor.storage_offset();
+    }
     for (int i = 0; i < std::ssize(tensors_) && output.alias_of < 0; ++i) {
       if (tensor.is_same(tensors_[i]) ||
           (tensor.has_storage() && tensors_[i].has_storage() && tensor.is_alias_of(tensors_[i]))) {
@@ -192,6 +197,7 @@ class Stage {
 
   const Call& call_;
   c10::Device device_;
+  bool has_strides_;
   std::deque<Operand> operands_;
   std::deque<Placed> placed_;
   std::vector<at::Tensor> tensors_;

@@ -38,8 +38,9 @@ struct Output {
   int returned = -1;
   // On CPU and contiguous. Undefined for None.
   at::Tensor values;
+  // A device with no strides gives neither.
   std::vector<int64_t> strides;
-  int64_t offset = 0;
+  std::optional<int64_t> offset;
   // The operand whose storage it shares, or -1.
   int alias_of = -1;
   // The operand that it is, or is the gradient of; or -1.

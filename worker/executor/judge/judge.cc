@@ -163,6 +163,8 @@ std::optional<Verdict> CheckReference(const Trial& trial, const Outcome& referen
 }  // namespace
 
 Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
+  if (trial.expect != Trial::kError && HasEmptyWindows(trial.call))
+    return LeaveOut("cpu_not_applicable", "a window may hold nothing but padding");
   const Outcome reference = Execute(trial, {.keep_layouts = trial.expect == Trial::kError});
   if (auto verdict = CheckClaims(trial.call, reference, bench)) return *verdict;
   if (trial.expect == Trial::kError) return JudgeError(trial, reference, bench);

@@ -74,9 +74,10 @@ std::optional<Finding> JudgeStorage(const Call& call, const Output& expected,
       return Mismatch("wrong_strides", expected, "strides", ListText(expected.strides),
                       ListText(actual.strides));
     }
-    if (view && expected.values.numel() > 0 && expected.offset != actual.offset) {
-      return Mismatch("wrong_strides", expected, "storage offset", Cat(expected.offset),
-                      Cat(actual.offset));
+    if (view && actual.offset && expected.offset && expected.values.numel() > 0 &&
+        expected.offset != actual.offset) {
+      return Mismatch("wrong_strides", expected, "storage offset", Cat(*expected.offset),
+                      Cat(*actual.offset));
     }
   }
   return std::nullopt;

@@ -71,6 +71,17 @@ int64_t GroupSize(const Call& call) {
 
 }  // namespace
 
+bool HasEmptyWindows(const Call& call) {
+  if (!call.op->rules.Names(Rule::kUndefined, "dilated")) return false;
+  const std::vector<int64_t> dilations = call.Value("dilation").toIntVector();
+  const c10::IntArrayRef sizes = call.operands[0].values.sizes();
+  for (size_t i = 1; i <= std::min(dilations.size(), sizes.size()); ++i) {
+    const int64_t extent = sizes[sizes.size() - i];
+    if (extent > 0 && dilations[dilations.size() - i] > extent) return true;
+  }
+  return false;
+}
+
 bool NormalisesToConstants(const Call& call) {
   return call.op->rules.Names(Rule::kUndefined, "normalises") && GroupSize(call) <= 2;
 }

@@ -346,6 +346,7 @@ class Comparison {
       const auto [low, high] = FiniteRange(trial_.call.operands[operand].values);
       largest = std::max({largest, -low, high});
     }
+    if (rules_.Names(Rule::kInputScaled, "unit")) largest = 1;
     ExcuseWithin([&](int64_t) { return rounding * largest; });
   }
 

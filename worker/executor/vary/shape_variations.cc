@@ -52,7 +52,13 @@ void Paint(Call& call, const AxisGroup& group, const Pattern& pattern, Rng& rng)
 
 int64_t LongestExtent(const Call& call, const AxisGroup& group) {
   const std::string_view tabled = call.op->rules.Word(Rule::kMaxExtent);
-  int64_t longest = tabled.empty() ? INT64_MAX : std::stoll(std::string(tabled));
+  int64_t longest = INT64_MAX;
+  if (tabled == "countable") {
+    const double epsilon = LimitsOf(call.operands[0].values.scalar_type()).epsilon;
+    if (group.slots.front().param >= 0 && epsilon > 1e-4) longest = std::llround(1 / epsilon);
+  } else if (!tabled.empty()) {
+    longest = std::stoll(std::string(tabled));
+  }
   // A batch of matrices costs only in proportion.
   const Slot& first = group.slots.front();
   if (first.operand >= 0 && call.op->rules.Names(Rule::kCategory, "linalg") &&
