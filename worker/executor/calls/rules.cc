@@ -46,6 +46,7 @@ constexpr const char* kRuleNames[] = {"category",
                                       "max_extent",
                                       "max_value",
                                       "differentiable",
+                                      "copies_storage",
                                       "huge"};
 static_assert(std::size(kRuleNames) == static_cast<size_t>(Rule::kCount));
 

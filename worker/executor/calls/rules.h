@@ -44,6 +44,7 @@ enum class Rule {
   kMaxExtent,
   kMaxValue,
   kDifferentiable,
+  kCopiesStorage,
   kHuge,
   kCount,
 };

@@ -78,6 +78,11 @@ class SubjectCases {
                      }))) {
       return;
     }
+    // The steps of a Python function are other operators, which have a large tier of their own.
+    if (check.large_elements > 0 && std::ranges::all_of(subject_.samples, [](const Sample& sample) {
+          return sample.name.find('.') != std::string::npos;
+        }))
+      return;
     int cost = check.plain ? std::max(static_cast<int>(subject_.samples.size()), 1) : 0;
     for (const Variation* variation : check.variations) {
       const bool fits = std::ranges::any_of(pool_, [&](size_t place) {

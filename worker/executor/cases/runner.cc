@@ -124,6 +124,7 @@ void CaseRunner::RunTrials(const Check& check, const CaseRequest& request, CaseR
     return false;
   };
 
+  KeepFreedMemory(std::ranges::count(check.variations, &kLargeAxes) > 0);
   std::vector<TrialPlan> plans = Plan(check, request);
   std::erase_if(plans, [&](const TrialPlan& plan) { return Has(request.skip_trials, plan.name); });
   // A sample that fails as it is would repeat its bug under every variation.

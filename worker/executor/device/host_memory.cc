@@ -29,11 +29,6 @@ class PoisoningAllocator final : public c10::Allocator {
  public:
   PoisoningAllocator() : inner_(c10::GetCPUAllocator()) {
     c10::SetCPUAllocator(this, /*priority=*/100);
-#ifdef __GLIBC__
-    // Trials free and allocate megabytes all the time; giving them back costs page faults.
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 256 << 20);
-#endif
   }
 
   c10::DataPtr allocate(size_t bytes) override {
@@ -71,6 +66,15 @@ PoisonedAllocations::PoisonedAllocations(uint8_t poison, size_t max_bytes) {
 }
 
 PoisonedAllocations::~PoisonedAllocations() { policy = {}; }
+
+void KeepFreedMemory([[maybe_unused]] bool keep) {
+#ifdef __GLIBC__
+  // Any trial frees and allocates megabytes, so some are always kept.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_MMAP_MAX, keep ? 0 : 65536);
+  mallopt(M_TRIM_THRESHOLD, (keep ? 1536 : 256) << 20);
+#endif
+}
 
 void RequireHostMemory(size_t bytes) {
   if (static_cast<double>(bytes) > AvailableHostMemory() / 2) {

@@ -21,6 +21,10 @@ class PoisonedAllocations {
   PoisonedAllocations& operator=(const PoisonedAllocations&) = delete;
 };
 
+// For work on blocks of tens of megabytes, whose time would go to page faults: has the C library
+// keep what is freed, or give it back again.
+void KeepFreedMemory(bool keep);
+
 // Throws TooLarge unless this much is at most half of what the system could still give. The other
 // half is for a second worker.
 void RequireHostMemory(size_t bytes);

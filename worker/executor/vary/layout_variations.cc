@@ -202,6 +202,7 @@ void ListLazyBits(const Call& call, const Surroundings&, Changes& changes) {
 }
 
 void ListHugeStrides(const Call& call, const Surroundings&, Changes& changes) {
+  if (call.op->rules.Has(Rule::kCopiesStorage) && !call.op->in_place) return;
   for (const int i : VariedOperands(call)) {
     for (const int bits : {31, 32}) {
       const Arrange stretch = [=](Operand& operand) {

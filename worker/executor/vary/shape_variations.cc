@@ -146,8 +146,14 @@ void ListLongAxes(const Call& call, const Surroundings& around, Changes& changes
 }
 
 void ListLargeAxes(const Call& call, const Surroundings& around, Changes& changes) {
-  constexpr int64_t kExtent = (1 << 24) + 3;
-  ListExtents(call, around.axes, {kExtent}, {kExtent}, changes);
+  // A transform of a length with a large prime factor takes CPU many seconds.
+  const int64_t extent = call.op->rules.Names(Rule::kCategory, "fft") ? 17 << 20 : (1 << 24) + 3;
+  ListExtents(call, around.axes, {extent}, {extent}, changes);
+  // That many channels or weights take CPU minutes.
+  if (call.op->rules.Names(Rule::kCategory, "conv")) {
+    const std::string width = Cat(call.OperandName(0), '.', call.operands[0].values.dim() - 1, '=');
+    std::erase_if(changes, [&](const Change& change) { return !change.name.starts_with(width); });
+  }
   for (Change& change : changes) {
     change.condition = "";
     change.point = change.name.substr(change.name.find('='));  // One axis will do.
