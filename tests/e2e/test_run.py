@@ -138,7 +138,8 @@ class TestFaults:
         assert f"| `{SIN}` | new failure |" in report
         assert f"### ERROR `{TAN}`" in report
         suite = ElementTree.parse(project.folder / "junit.xml").find("testsuite")
-        verdicts = {case.get("name"): [child.tag for child in case] for case in suite}
+        cases = suite.findall("testcase")
+        verdicts = {case.get("name"): [child.tag for child in case] for case in cases}
         assert verdicts == {SIN: ["failure"], COS: ["failure"], TAN: ["error"], EXP: []}
 
 

@@ -36,6 +36,9 @@ def load_samples() -> Any:
     import torch
 
     del sys.path[0]
+    if importlib.util.find_spec("packaging") is None:
+        # PyTorch 2.7's samples import it, though its wheel does not ask for it.
+        sys.modules["packaging"] = importlib.import_module("torch._vendor.packaging")
     import samples
 
     gc.freeze()  # Or every collection walks the databases.
