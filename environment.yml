@@ -20,6 +20,7 @@ dependencies:
   - tomlplusplus=3
   - pugixml=1
   - openssl=3
+  - prometheus-cpp=1
   # Building.
   - gxx_linux-64=15
   - sysroot_linux-64=2.28
@@ -39,5 +40,6 @@ dependencies:
   - ruff
   - mypy
   - shellcheck
+  - buf=1
   - clang=22
   - clang-tools=22
