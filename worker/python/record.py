@@ -6,6 +6,7 @@ Prints its progress as JSON lines. Run it with PYTHONHASHSEED=0, or the samples'
 from __future__ import annotations
 
 import argparse
+import contextlib
 import fcntl
 import functools
 import gc
@@ -36,8 +37,11 @@ def load_samples() -> Any:
     import torch
 
     del sys.path[0]
+    # PyTorch 2.7's samples import packaging, though its wheel does not ask for it. A recent
+    # setuptools, which they import too, brings and needs a fuller copy than PyTorch's.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("setuptools")
     if importlib.util.find_spec("packaging") is None:
-        # PyTorch 2.7's samples import it, though its wheel does not ask for it.
         sys.modules["packaging"] = importlib.import_module("torch._vendor.packaging")
     import samples
 
