@@ -30,12 +30,17 @@ void LoadBuiltInBackends() {
   }
 }
 
-int CountDevices(c10::DeviceType type) {
-  return c10::impl::hasDeviceGuardImpl(type) ? c10::impl::getDeviceGuardImpl(type)->deviceCount()
-                                             : 0;
-}
-
 std::string NameOf(c10::DeviceType type) { return c10::DeviceTypeName(type, /*lower_case=*/true); }
+
+int CountDevices(c10::DeviceType type) {
+  if (!c10::impl::hasDeviceGuardImpl(type)) return 0;
+  const auto* guard = c10::impl::getDeviceGuardImpl(type);
+  // An out-of-tree runtime may count none until its first use, as XLA's does.
+  if (guard->deviceCount() == 0 && type != c10::kCUDA) {
+    RunInPython(Cat("try: torch.empty(1, device='", NameOf(type), "')\nexcept Exception: pass"));
+  }
+  return guard->deviceCount();
+}
 
 c10::Device Choose(const std::string& name) {
   std::vector<std::string> present;
