@@ -48,6 +48,7 @@ Check Large(const Variation& variation, double elements) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-function-size): a table.
 const std::vector<Check>& Checks() {
   static const std::vector<Check> checks = {
       Plain({"operators", "primitive", 1, Subject::kPrimitive}),

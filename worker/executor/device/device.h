@@ -36,6 +36,8 @@ class Device {
   int count() const { return count_; }
   // False for a lazy or tiled device, whose every tensor claims to be contiguous.
   bool has_strides() const { return has_strides_; }
+  // It records calls, and runs them when a result is read.
+  bool is_lazy() const { return device_.is_xla() || device_.is_lazy(); }
 
   // Waits for all queued work, and throws what it raised.
   void Synchronize() const { synchronize_(); }

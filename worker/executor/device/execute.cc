@@ -286,7 +286,12 @@ Outcome Execute(const Trial& trial, const Side& side) {
   if (!side.skip_call) outcome.error = Catch(run, side.with_traceback);
   if (outcome.error) return outcome;
   outcome.random = draws && draws->Drew();
-  transfer("could not copy a tensor back", [&] { stage->Read(results, outcome); });
+  const auto read = [&] { stage->Read(results, outcome); };
+  if (side.device != nullptr && side.device->is_lazy() && !side.skip_call) {
+    outcome.error = Catch(read, side.with_traceback);  // Only now does the operator run.
+  } else {
+    transfer("could not copy a tensor back", read);
+  }
   return outcome;
 }
 

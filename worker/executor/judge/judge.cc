@@ -165,6 +165,10 @@ std::optional<Verdict> CheckReference(const Trial& trial, const Outcome& referen
 Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   if (trial.expect != Trial::kError && HasEmptyWindows(trial.call))
     return LeaveOut("cpu_not_applicable", "a window may hold nothing but padding");
+  if (!bench.device.has_strides() && trial.call.HasLayouts() &&
+      (trial.expect == Trial::kError || trial.call.op->layout_dependent)) {
+    return LeaveOut("cpu_not_applicable", "the answer rests on strides, and the device has none");
+  }
   const Outcome reference = Execute(trial, {.keep_layouts = trial.expect == Trial::kError});
   if (auto verdict = CheckClaims(trial.call, reference, bench)) return *verdict;
   if (trial.expect == Trial::kError) return JudgeError(trial, reference, bench);

@@ -54,6 +54,8 @@ std::optional<Finding> JudgeStorage(const Call& call, const Output& expected,
   };
   const bool written = expected.alias_of >= 0 && call.IsWritten(expected.alias_of);
   const bool view = expected.alias_of >= 0 && call.op->returns_view;
+  // With no strides, reshape and its kin never have to copy.
+  if (!actual.offset && call.op->returns_view && expected.alias_of < 0) return std::nullopt;
   // Where CPU hands back an input without its schema saying so, a copy is as good.
   if (actual.alias_of != expected.alias_of && (written || view || actual.alias_of >= 0)) {
     return Finding{"wrong_aliasing", Cat(expected.name, " shares storage with ", shared(actual),

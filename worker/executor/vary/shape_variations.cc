@@ -207,6 +207,7 @@ void ListEmpty(const Call& call, const Surroundings& around, Changes& changes) {
     changes.push_back({Cat("0-dim,dim=", dim), "", [=](Trial& trial, Rng& rng) {
                          SetDims(trial.call, [=](int64_t) { return dim; });
                          std::vector<std::vector<int64_t>> sizes;
+                         sizes.reserve(trial.call.operands.size());
                          for (const Operand& operand : trial.call.operands) {
                            sizes.push_back(IsResizable(trial.call, operand)
                                                ? std::vector<int64_t>()
