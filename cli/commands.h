@@ -18,4 +18,14 @@ void AddContractsCommand(CLI::App& app, int& exit_code);
 void AddDoctorCommand(CLI::App& app, int& exit_code);
 void AddCompletionsCommand(CLI::App& app, int& exit_code);
 
+// For a lab.
+void AddSubmitCommand(CLI::App& app, int& exit_code);
+void AddRunListCommands(CLI::App& app, int& exit_code);
+void AddTailCommand(CLI::App& app, int& exit_code);
+void AddFetchCommand(CLI::App& app, int& exit_code);
+void AddWorkersCommand(CLI::App& app, int& exit_code);
+void AddManifestsCommand(CLI::App& app, int& exit_code);
+void AddTokensCommand(CLI::App& app, int& exit_code);
+void AddUpkeepCommands(CLI::App& app, int& exit_code);
+
 }  // namespace torchcts

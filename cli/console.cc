@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 #include <absl/time/clock.h>
 #include <sys/ioctl.h>
@@ -26,9 +27,11 @@ std::string_view Variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-size_t Columns(FILE* stream) {
+winsize WindowSize(FILE* stream) {
   winsize size = {};
-  return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  if (ioctl(fileno(stream), TIOCGWINSZ, &size) != 0 || size.ws_col == 0) size.ws_col = 80;
+  if (size.ws_row == 0) size.ws_row = 24;
+  return size;
 }
 
 std::string Bar(double share, size_t columns) {
@@ -63,24 +66,40 @@ void Console::Print(std::string_view text, Color color) {
   Write(line + "\n");
 }
 
-void Console::ShowStatus(std::string_view text, double share, absl::Time now) {
+void Console::ShowStatus(std::string_view text, double share, absl::Time now,
+                         std::vector<std::string> details) {
   if (quiet_ || now < next_status_) return;
   next_status_ = now + (terminal_ ? kRedrawInterval : kLogInterval);
   share = std::min(share, 1.0);
   std::string line = TerminalSafe(text.substr(0, text.find('\n')));
   if (share >= 0) line = absl::StrFormat("%3d%% %s", static_cast<int>(100 * share), line);
-  if (!terminal_) return Write(line + "\n");
-  const size_t columns = Columns(stream_);
-  if (share >= 0) line = Bar(share, columns) + line;
-  // A line that wrapped could not be erased.
-  Write(absl::StrCat(kEraseLine, TextHead(line, std::max<size_t>(columns, 5) - 1)));
-  status_shown_ = true;
+  const winsize window = WindowSize(stream_);
+  if (const size_t room = std::max(window.ws_row / 2, 1); details.size() > room) {
+    details[room - 1] = absl::StrCat("  and ", details.size() - room + 1, " more");
+    details.resize(room);
+  }
+  details.insert(details.begin(),
+                 terminal_ && share >= 0 ? Bar(share, window.ws_col) + line : line);
+  for (std::string& detail : details) {
+    detail = TerminalSafe(detail);
+    // A line that wrapped could not be erased.
+    if (terminal_) detail = TextHead(detail, std::max<size_t>(window.ws_col, 5) - 1);
+  }
+  if (!terminal_) return Write(absl::StrJoin(details, "\n") + "\n");
+  Write(EraseStatus() + absl::StrJoin(details, "\n"));
+  status_lines_ = details.size();
+}
+
+std::string Console::EraseStatus() {
+  std::string codes(kEraseLine);
+  for (; status_lines_ > 1; --status_lines_) absl::StrAppend(&codes, "\x1b[A", kEraseLine);
+  status_lines_ = 0;
+  return codes;
 }
 
 void Console::ClearStatus() {
-  if (!status_shown_) return;
-  Write(kEraseLine);
-  status_shown_ = false;
+  if (status_lines_ == 0) return;
+  Write(EraseStatus());
   next_status_ = absl::InfinitePast();
 }
 

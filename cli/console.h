@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace torchcts {
 
@@ -27,19 +28,21 @@ class Console {
   // What is going on now; `share` is from 0 to 1, or negative if unknown. Call it as often as you
   // like: a terminal redraws its last line a few times a second, and a log gets a line now and
   // then.
-  void ShowStatus(std::string_view text, double share, absl::Time now);
+  void ShowStatus(std::string_view text, double share, absl::Time now,
+                  std::vector<std::string> details = {});
   void ClearStatus();
   // The status is about to change its subject, which a log should hear of soon.
   void BeginPhase(absl::Time now);
 
  private:
   void Write(std::string_view bytes);
+  std::string EraseStatus();
 
   FILE* stream_;
   bool quiet_;
   bool terminal_;
   bool color_;
-  bool status_shown_ = false;
+  size_t status_lines_ = 0;
   absl::Time next_status_;
 };
 

@@ -14,9 +14,9 @@
 
 #include "cli/commands.h"
 #include "cli/exit_code.h"
+#include "cli/lab_command.h"
 #include "cli/manifest_file/manifest_file.h"
 #include "cli/run_options.h"
-#include "proto/rpc/channel.h"
 #include "proto/shared/files.h"
 #include "proto/shared/paths.h"
 #include "proto/shared/platform.h"
@@ -25,6 +25,7 @@
 #include "proto/shared/version.h"
 #include "server/manifest/manifest.h"
 #include "server/plan/contract.h"
+#include "torchcts/v1/lab_service.pb.h"
 #include "worker/toolchain/compiler.h"
 #include "worker/toolchain/executor_cache.h"
 
@@ -233,13 +234,15 @@ class Doctor {
 
   void CheckServer() {
     if (options_.server.empty()) return Fine("server", "none named, so each run starts its own");
-    const absl::StatusOr<Address> address = ParseAddress(options_.server);
-    if (address.ok() && AwaitListener(*address, absl::Seconds(2))) {
-      return Fine("server", options_.server + " listens");
+    const absl::StatusOr<std::unique_ptr<Lab>> lab = OpenLab(options_.server);
+    const absl::StatusOr<v1::ListWorkersResponse> list =
+        lab.ok() ? (*lab)->AskAll<v1::ListWorkersResponse>(v1::ListWorkersRequest()) : lab.status();
+    if (!list.ok()) {
+      Wrong("server", std::string(list.status().message()));
+      return;
     }
-    Wrong("server", address.ok() ? absl::StrCat("nothing listens at ", options_.server,
-                                                "; start torchctsd there, or unset TORCHCTS_SERVER")
-                                 : std::string(address.status().message()));
+    const auto workers = std::ranges::count_if(list->workers(), &v1::WorkerInfo::connected);
+    Fine("server", absl::StrCat(options_.server, " answers, and has ", Plural(workers, "worker")));
   }
 
   void CheckClash() {

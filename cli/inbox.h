@@ -19,6 +19,10 @@ struct RunLost {
   absl::Status why;
 };
 
+struct Submitted {
+  std::string run_id;
+};
+
 // A private worker ended.
 struct WorkerGone {
   // By a signal, and with no word of its own: another may fare better.
@@ -33,7 +37,8 @@ struct Building {
 
 struct Interrupted {};
 
-using News = std::variant<v1::WatchRunResponse, RunLost, WorkerGone, Building, Interrupted>;
+using News =
+    std::variant<v1::WatchRunResponse, RunLost, Submitted, WorkerGone, Building, Interrupted>;
 
 // Thread-safe.
 class Inbox {

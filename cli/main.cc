@@ -9,6 +9,7 @@
 #include "cli/exit_code.h"
 #include "cli/interrupts.h"
 #include "cli/refusals.h"
+#include "proto/rpc/credentials.h"
 #include "proto/shared/version.h"
 
 namespace torchcts {
@@ -32,6 +33,7 @@ int RefuseArguments(const CLI::App& app, const CLI::ParseError& error) {
 }
 
 int Main(int argc, char** argv) {
+  HideToken();
   CatchInterrupts();
   CLI::App app("A conformance suite for PyTorch backends, compatible with TorchCTS.", "torchcts");
   app.set_version_flag("--version", absl::StrCat("torchcts ", kVersion));
@@ -42,6 +44,15 @@ int Main(int argc, char** argv) {
         AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand, AddContractsCommand,
         AddDoctorCommand, AddCompletionsCommand}) {
     add(app, exit_code);
+  }
+  const size_t local_commands = app.get_subcommands({}).size();
+  for (const auto add :
+       {AddSubmitCommand, AddRunListCommands, AddTailCommand, AddFetchCommand, AddWorkersCommand,
+        AddManifestsCommand, AddTokensCommand, AddUpkeepCommands}) {
+    add(app, exit_code);
+  }
+  for (size_t i = 0; CLI::App* command : app.get_subcommands({})) {
+    if (i++ >= local_commands) command->group("IN A LAB");
   }
   try {
     app.parse(argc, argv);

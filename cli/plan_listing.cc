@@ -63,7 +63,7 @@ class PlanLister final : public RunObserver {
 int ListPlan(const RunOptions& options) {
   Console status(stderr, options.quiet > options.verbose);
   const absl::StatusOr<Request> request = MakeRequest(options, status);
-  if (!request.ok()) return Complain(request.status().message(), kExitRunUsage);
+  if (!request.ok()) return RefuseRequest(request.status());
   PlanLister lister(options, status);
   return Conclude(CarryOutRequest(*request, status, lister));
 }

@@ -1,8 +1,6 @@
-#include <absl/strings/str_cat.h>
 #include <absl/time/clock.h>
 
 #include <CLI/CLI.hpp>
-#include <filesystem>
 #include <memory>
 
 #include "cli/commands.h"
@@ -11,31 +9,9 @@
 #include "cli/plan_listing.h"
 #include "cli/run_follower.h"
 #include "cli/run_options.h"
-#include "server/report/draft_file.h"
 
 namespace torchcts {
 namespace {
-
-// Found out now, and not after an hour's work.
-absl::Status CheckOutputs(const RunOptions& options) {
-  const auto refuse = [](std::string_view problem, std::string_view flag) {
-    return absl::InvalidArgumentError(absl::StrCat(problem, "; give another ", flag));
-  };
-  if (options.results_dir.empty()) return refuse("a folder needs a name", "--results-dir");
-  if (const absl::Status status = EnsureWritableFolder(options.results_dir); !status.ok()) {
-    return refuse(status.message(), "--results-dir");
-  }
-  if (options.junit_path.empty()) return absl::OkStatus();
-  std::error_code ignored;
-  const std::filesystem::path junit = std::filesystem::absolute(options.junit_path, ignored);
-  // It is replaced by rename, which would do away with a device such as /dev/null.
-  if (!junit.has_filename() || (std::filesystem::exists(junit, ignored) &&
-                                !std::filesystem::is_regular_file(junit, ignored))) {
-    return refuse(options.junit_path + " is not a plain file", "--junitxml");
-  }
-  const absl::Status status = EnsureWritableFolder(junit.parent_path());
-  return status.ok() ? status : refuse(status.message(), "--junitxml");
-}
 
 int Run(const RunOptions& options) {
   if (options.collect_only || options.show_skips) return ListPlan(options);
@@ -43,13 +19,13 @@ int Run(const RunOptions& options) {
   Console console(stdout, options.quiet > options.verbose);
   const absl::StatusOr<Request> request = MakeRequest(options, console);
   const absl::Status status = request.ok() ? CheckOutputs(options) : request.status();
-  if (!status.ok()) return Complain(status.message(), kExitRunUsage);
+  if (!status.ok()) return RefuseRequest(status);
   RunFollower follower(options, *request, started, console);
   const v1::RunEnd end = CarryOutRequest(*request, console, follower);
   // A first Ctrl-C that comes this late has nothing left to cancel, and must not lose the results.
   std::optional<InterruptHandler> late_interrupt;
   if (end.outcome() != v1::RunEnd::OUTCOME_CANCELLED) late_interrupt.emplace([] {});
-  return follower.Finish(end);
+  return follower.Finish(end, absl::Now());
 }
 
 }  // namespace

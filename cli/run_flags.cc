@@ -31,6 +31,7 @@ void AddSwitch(CLI::App& command, const char* group, const char* names, bool& ta
 constexpr char kSelection[] = "SELECTION";
 constexpr char kBackend[] = "BACKEND";
 constexpr char kRunning[] = "RUNNING";
+constexpr char kLab[] = "WITH --server";
 constexpr char kOutput[] = "OUTPUT";
 
 }  // namespace
@@ -40,11 +41,11 @@ void AddServiceFlags(CLI::App& command, std::string& server, std::string& python
            "The interpreter that has the PyTorch and the backend under test")
       ->envname("TORCHCTS_PYTHON");
   AddValue(command, kBackend, "--server", "ADDRESS", server,
-           "Use the coordinator at unix:PATH, and its workers")
+           "Use the coordinator at HOST:PORT or unix:PATH, and its workers")
       ->envname("TORCHCTS_SERVER");
 }
 
-void AddRunFlags(CLI::App& command, RunOptions& options) {
+void AddRequestFlags(CLI::App& command, RunOptions& options) {
   command
       .add_option("cases", options.targets,
                   "Case ids, ID#TRIAL, the start of ids up to a /, or TorchCTS's suite paths and "
@@ -67,15 +68,9 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kBackend, "--manifest", "PATH", options.manifest,
            "Default: manifest.py, manifest.json or pyproject.toml in this folder");
   AddServiceFlags(command, options.server, options.python);
-  AddValue(command, kBackend, "--backend-library", "FILE", options.backend_library,
-           "A shared library that registers the backend");
   AddSwitch(command, kBackend, "--validation", options.validation,
             "Check the harness itself, on CPU whatever the device");
-  AddSwitch(command, kBackend, "--non-interactive", options.non_interactive,
-            "Fail instead of asking which device to test");
 
-  AddValue(command, kRunning, "-n,--numprocesses", "N|auto", options.workers,
-           "Workers. Default: the cores, up to 8, on cpu; else 1");
   AddSwitch(command, kRunning, "-x,--exitfirst", options.exit_first, "Stop at the first failure");
   AddValue(command, kRunning, "--maxfail", "N", options.max_failures, "Stop after N failed cases");
   AddValue(command, kRunning, "--subprocess-timeout", "SECONDS", options.trial_timeout,
@@ -86,28 +81,56 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
             "Fail an operator that the device hands to the CPU");
   AddValue(command, kRunning, "--max-tensor-size", "MB", options.max_tensor_size,
            "Leave out what needs a larger tensor. Default: the manifest's limit");
+  AddSwitch(command, kRunning, "--show-traceback", options.show_traceback,
+            "Show the C++ stack of each error");
 
+  AddValue(command, kLab, "--stored-manifest", "NAME[@VERSION]", options.stored_manifest,
+           "Use one that `torchcts manifests push` stored");
+  AddValue(command, kLab, "--backend-wheel", "FILE", options.backend_wheel,
+           "Test this build of the backend, on workers that have --allow-job-code");
+  AddList(
+      command, kLab, "--require", "KEY=VALUE", options.require,
+      "Only workers with this label, or this device, hardware, pytorch, backend, backend_build, "
+      "host or worker. Repeatable");
+  AddValue(command, kLab, "--priority", "N", options.priority,
+           "-100 to 100, the highest first. Default: 0");
+  AddValue(command, kLab, "--worker-wait", "SECONDS", options.worker_wait,
+           "How long to wait while no worker fits. Default: the coordinator's");
+  AddValue(command, kLab, "--request-id", "KEY", options.request_id,
+           "The same command with the same key gets the first one's run");
+  AddForeignRunFlags(command);
+}
+
+void AddOutputFlags(CLI::App& command, RunOptions& options) {
   command.add_flag("-q,--quiet", options.quiet, "Only failures and the summary")
       ->default_str("")
       ->group(kOutput);
   command.add_flag("-v,--verbose", options.verbose, "A line for every case")
       ->default_str("")
       ->group(kOutput);
-  AddSwitch(command, kOutput, "--collect-only,--co", options.collect_only,
-            "List the cases that would run, and stop");
-  AddSwitch(command, kOutput, "--show-skips", options.show_skips,
-            "List the cases that would not run, and stop");
   AddSwitch(command, kOutput, "--report-skips", options.report_skips,
             "List the cases that did not run in the report");
-  AddSwitch(command, kOutput, "--show-traceback", options.show_traceback,
-            "Show the C++ stack of each error");
   AddValue(command, kOutput, "--tb", "STYLE", options.traceback_style,
            "How much of a failure to show: no, line, short (the default) or long")
       ->check(CLI::IsMember({"auto", "no", "line", "short", "long", "native"}).description(""));
   AddValue(command, kOutput, "--results-dir", "DIR", options.results_dir, "Default: ./results");
   AddValue(command, kOutput, "--junitxml,--junit-xml", "FILE", options.junit_path,
            "Write JUnit XML as well");
-  AddForeignRunFlags(command);
+}
+
+void AddRunFlags(CLI::App& command, RunOptions& options) {
+  AddRequestFlags(command, options);
+  AddOutputFlags(command, options);
+  AddValue(command, kBackend, "--backend-library", "FILE", options.backend_library,
+           "A shared library that registers the backend");
+  AddSwitch(command, kBackend, "--non-interactive", options.non_interactive,
+            "Fail instead of asking which device to test");
+  AddValue(command, kRunning, "-n,--numprocesses", "N|auto", options.workers,
+           "Workers. Default: the cores, up to 8, on cpu; else 1");
+  AddSwitch(command, kOutput, "--collect-only,--co", options.collect_only,
+            "List the cases that would run, and stop");
+  AddSwitch(command, kOutput, "--show-skips", options.show_skips,
+            "List the cases that would not run, and stop");
 }
 
 }  // namespace torchcts

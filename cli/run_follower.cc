@@ -20,6 +20,26 @@ constexpr int64_t kDetailedFailures = 50;
 
 }  // namespace
 
+absl::Status CheckOutputs(const RunOptions& options) {
+  const auto refuse = [](std::string_view problem, std::string_view flag) {
+    return absl::InvalidArgumentError(absl::StrCat(problem, "; give another ", flag));
+  };
+  if (options.results_dir.empty()) return refuse("a folder needs a name", "--results-dir");
+  if (const absl::Status status = EnsureWritableFolder(options.results_dir); !status.ok()) {
+    return refuse(status.message(), "--results-dir");
+  }
+  if (options.junit_path.empty()) return absl::OkStatus();
+  std::error_code ignored;
+  const std::filesystem::path junit = std::filesystem::absolute(options.junit_path, ignored);
+  // It is replaced by rename, which would do away with a device such as /dev/null.
+  if (!junit.has_filename() || (std::filesystem::exists(junit, ignored) &&
+                                !std::filesystem::is_regular_file(junit, ignored))) {
+    return refuse(options.junit_path + " is not a plain file", "--junitxml");
+  }
+  const absl::Status status = EnsureWritableFolder(junit.parent_path());
+  return status.ok() ? status : refuse(status.message(), "--junitxml");
+}
+
 RunFollower::RunFollower(const RunOptions& options, const Request& request, absl::Time started,
                          Console& console)
     : options_(options),
@@ -58,13 +78,7 @@ absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
 
 void RunFollower::OnDevice(const v1::DeviceInfo& device) {
   run_.facts().device = device;
-  if (verbosity_ >= 0) {
-    const std::string& hardware = device.hardware_name();
-    console_.Print(absl::StrCat("Testing ", device.device_name(),
-                                hardware.empty() ? "" : absl::StrCat(" (", hardware, ")"),
-                                " with PyTorch ", device.pytorch_version()),
-                   Color::kBold);
-  }
+  if (verbosity_ >= 0) console_.Print(DescribeDevice(device), Color::kBold);
   if (options_.validation) {
     console_.Print("Validation checks the harness on CPU. It says nothing about an accelerator.");
   }
@@ -73,7 +87,7 @@ void RunFollower::OnDevice(const v1::DeviceInfo& device) {
 absl::Status RunFollower::OnPlanSummary(const v1::PlanSummary& summary, absl::Time now) {
   run_.facts().plan_summary = summary;
   meter_.Start(now);
-  console_.BeginPhase(now);
+  console_.BeginPhase(absl::Now());
   if (summary.local_contract()) console_.Print(kLocalContractNotice, Color::kYellow);
   if (verbosity_ >= 0) console_.Print(DescribePlan(summary));
   absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
@@ -92,7 +106,8 @@ absl::Status RunFollower::OnResult(const v1::CaseResult& result, absl::Time now)
 
 void RunFollower::ShowResult(const v1::CaseInfo& info, const v1::CaseResult& result) {
   const std::string_view status = StatusName(result.status());
-  const std::string title = absl::StrFormat("%-5s %s", status, result.id());
+  std::string title = absl::StrFormat("%-5s %s", status, result.id());
+  if (!run_.facts().run_id.empty()) absl::StrAppend(&title, " on ", result.worker());
   if (!IsFailure(status)) {
     if (verbosity_ <= 0) return;
     if (result.status() == v1::STATUS_SKIP) {
@@ -128,7 +143,7 @@ void RunFollower::ShowResult(const v1::CaseInfo& info, const v1::CaseResult& res
 }
 
 void RunFollower::OnTick(absl::Time now) {
-  if (!directory_) return;
+  if (!directory_ || run_.facts().ended_earlier) return;
   const absl::Status status = directory_->Refresh(now);
   if (status.ok() || std::exchange(snapshot_failed_, true)) return;
   console_.Print(absl::StrCat("warning: ", status.message(), "; the run goes on"), Color::kYellow);
@@ -148,10 +163,10 @@ bool RunFollower::HasSomethingToKeep() const {
 }
 
 absl::Status RunFollower::WriteArtifacts(absl::Time now) {
-  ASSIGN_OR_RETURN(const ResultsDirectory::Written written, directory_->Finish(now));
+  ASSIGN_OR_RETURN(written_, directory_->Finish(now));
   if (verbosity_ >= 0) {
     console_.Print(
-        absl::StrCat("Result: ", written.result.string(), "\nReport: ", written.report.string()));
+        absl::StrCat("Result: ", written_.result.string(), "\nReport: ", written_.report.string()));
   }
   return absl::OkStatus();
 }
@@ -164,8 +179,7 @@ absl::Status RunFollower::WriteJunitFile(absl::Time now) const {
   return draft.Replace(path);
 }
 
-int RunFollower::Finish(const v1::RunEnd& end) {
-  const absl::Time now = absl::Now();
+int RunFollower::Finish(const v1::RunEnd& end, absl::Time now) {
   run_.facts().end = end;
   const bool keep = HasSomethingToKeep();
   if (run_.scorecard().total.results() > 0) PrintFindings(run_, console_);
@@ -175,7 +189,7 @@ int RunFollower::Finish(const v1::RunEnd& end) {
   Conclude(end);
   if (!written.ok()) Complain(written.message(), kExitInternal);
   if (directory_) {
-    PrintTotals(run_, absl::Now() - run_.facts().started,
+    PrintTotals(run_, run_.facts().ended_earlier.value_or(absl::Now()) - run_.facts().started,
                 written.ok() && end.exit_code() == kExitOk, console_);
   }
   return written.ok() ? end.exit_code() : kExitInternal;

@@ -11,20 +11,29 @@
 
 namespace torchcts {
 
+// Whether the artifacts can be written: found out now, and not after an hour's work.
+absl::Status CheckOutputs(const RunOptions& options);
+
 // Shows a run as it goes, and writes its artifacts. The arguments must outlive it.
 class RunFollower final : public RunObserver {
  public:
   RunFollower(const RunOptions& options, const Request& request, absl::Time started,
               Console& console);
 
+  void OnSubmitted(const std::string& run_id) override { run_.facts().run_id = run_id; }
   absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override;
   void OnTick(absl::Time now) override;
   std::string Progress(absl::Time now, double& share) const override {
     return meter_.Describe(now, share);
   }
 
+  // For a run that ended before its first event is heard.
+  void NoteOver(absl::Time ended) { run_.facts().ended_earlier = ended; }
+
   // Returns the exit code.
-  int Finish(const v1::RunEnd& end);
+  int Finish(const v1::RunEnd& end, absl::Time now);
+  // Empty paths if there was nothing to keep.
+  const ResultsDirectory::Written& written() const { return written_; }
 
  private:
   void OnDevice(const v1::DeviceInfo& device);
@@ -45,6 +54,7 @@ class RunFollower final : public RunObserver {
   ProgressMeter meter_;
   // Once the plan is known.
   std::optional<ResultsDirectory> directory_;
+  ResultsDirectory::Written written_;
   bool snapshot_failed_ = false;
 };
 

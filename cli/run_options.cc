@@ -13,7 +13,12 @@
 #include <limits>
 #include <thread>
 
+#include "cli/exit_code.h"
+#include "cli/lab_command.h"
 #include "cli/manifest_file/manifest_file.h"
+#include "cli/manifests.h"
+#include "proto/shared/digest.h"
+#include "proto/shared/key_value.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "server/manifest/manifest.h"
@@ -104,6 +109,33 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   return spec;
 }
 
+absl::Status SetLabFields(const RunOptions& options, v1::RunSpec& spec) {
+  const std::pair<const char*, bool> given[] = {
+      {"--stored-manifest", !options.stored_manifest.empty()},
+      {"--backend-wheel", !options.backend_wheel.empty()},
+      {"--require", !options.require.empty()},
+      {"--priority", options.priority.has_value()},
+      {"--worker-wait", options.worker_wait.has_value()},
+      {"--request-id", !options.request_id.empty()}};
+  for (const auto& [flag, is_given] : given) {
+    if (!is_given || !options.server.empty()) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat(flag, " is for a lab; give --server, or set TORCHCTS_SERVER"));
+  }
+  ASSIGN_OR_RETURN(const int priority,
+                   Whole("--priority", options.priority.value_or("0"), -100, 100));
+  spec.set_priority(priority);
+  ASSIGN_OR_RETURN(const double wait, Positive("--worker-wait", options.worker_wait));
+  spec.set_worker_wait_seconds(wait);
+  ASSIGN_OR_RETURN(const auto require, ParseKeyValues("--require", options.require));
+  spec.mutable_require()->insert(require.begin(), require.end());
+  if (options.backend_wheel.empty()) return absl::OkStatus();
+  v1::Wheel& wheel = *spec.mutable_backend_wheel();
+  wheel.set_file_name(ValidUtf8(std::filesystem::path(options.backend_wheel).filename().string()));
+  ASSIGN_OR_RETURN(*wheel.mutable_sha256(), Sha256OfFile(options.backend_wheel));
+  return absl::OkStatus();
+}
+
 absl::StatusOr<int> CountWorkers(const RunOptions& options, const Request& request) {
   if (options.workers == "auto" || options.workers == "logical") {
     return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxWorkers);
@@ -127,28 +159,49 @@ absl::StatusOr<int> CountWorkers(const RunOptions& options, const Request& reque
                 : DefaultCpuWorkers();
 }
 
-std::vector<std::string> RerunFlags(const RunOptions& options) {
+// What the spec does not keep comes from `options`.
+std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec& spec) {
+  const auto number = [](double value) { return value > 0 ? absl::StrCat(value) : ""; };
   std::vector<std::string> flags;
   const std::pair<const char*, std::string> values[] = {
       {"--python", options.python},
       {"--manifest", options.manifest},
       {"--backend-library", options.backend_library},
       {"--server", options.server},
-      {"--subprocess-timeout", options.trial_timeout.value_or("")},
-      {"--max-tensor-size", options.max_tensor_size.value_or("")}};
+      {"--stored-manifest", spec.stored_manifest()},
+      {"--backend-wheel", options.backend_wheel},
+      {"--subprocess-timeout", number(spec.trial_timeout_seconds())},
+      {"--max-tensor-size", number(spec.max_tensor_size_mb())}};
   for (const auto& [flag, value] : values) {
     if (!value.empty()) flags.insert(flags.end(), {flag, value});
   }
-  for (const std::string& dtype : options.dtypes) flags.insert(flags.end(), {"--dtype", dtype});
-  if (options.no_fallback) flags.emplace_back("--no-fallback");
-  if (options.validation) flags.emplace_back("--validation");
+  for (const auto& [key, value] :
+       std::map<std::string, std::string>(spec.require().begin(), spec.require().end())) {
+    flags.insert(flags.end(), {"--require", absl::StrCat(key, "=", value)});
+  }
+  for (const std::string& dtype : spec.selection().dtypes())
+    flags.insert(flags.end(), {"--dtype", dtype});
+  if (spec.no_fallback()) flags.emplace_back("--no-fallback");
+  if (spec.validation()) flags.emplace_back("--validation");
   return flags;
+}
+
+absl::StatusOr<ManifestFile> FindManifest(const RunOptions& options, v1::RunSpec& spec) {
+  if (options.stored_manifest.empty()) {
+    return LoadManifestFile({.path = options.manifest, .python = options.python});
+  }
+  if (!options.manifest.empty()) {
+    return absl::InvalidArgumentError("give only one of --manifest and --stored-manifest");
+  }
+  ASSIGN_OR_RETURN(const std::unique_ptr<Lab> lab, OpenLab(options.server));
+  ASSIGN_OR_RETURN(const v1::StoredManifest stored, FetchManifest(*lab, options.stored_manifest));
+  spec.set_stored_manifest(absl::StrCat(stored.name(), "@", stored.version()));
+  return ManifestFile{.json = stored.manifest_json(), .path = spec.stored_manifest()};
 }
 
 absl::StatusOr<Manifest> LoadManifest(const RunOptions& options, Console& console,
                                       v1::RunSpec& spec) {
-  ASSIGN_OR_RETURN(const ManifestFile file,
-                   LoadManifestFile({.path = options.manifest, .python = options.python}));
+  ASSIGN_OR_RETURN(const ManifestFile file, FindManifest(options, spec));
   absl::StatusOr<Manifest> manifest = ParseManifest(file.json);
   if (!manifest.ok()) {
     return absl::InvalidArgumentError(
@@ -179,18 +232,21 @@ std::string AskForDevice(const std::vector<std::string>& choices) {
 }  // namespace
 
 absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console) {
-  Request request = {.rerun_flags = RerunFlags(options),
-                     .may_prompt = !options.non_interactive && MayPrompt()};
+  Request request = {.may_prompt = !options.non_interactive && MayPrompt()};
   ASSIGN_OR_RETURN(request.spec, MakeSpec(options));
+  RETURN_IF_ERROR(SetLabFields(options, request.spec));
   if (!options.server.empty() && !options.backend_library.empty()) {
     return absl::InvalidArgumentError(
         "--backend-library cannot be used with --server; give it to torchcts-worker instead");
   }
   ASSIGN_OR_RETURN(const Manifest manifest, LoadManifest(options, console, request.spec));
+  request.rerun_flags = RerunFlags(options, request.spec);
   request.show_traceback = request.spec.show_traceback() || manifest.show_traceback;
 
   const std::string& device = request.spec.device();
   request.service.server = options.server;
+  request.service.request_id = options.request_id;
+  request.service.wheel = options.backend_wheel;
   request.service.worker = {
       .device = device.empty() ? manifest.device_name : device,
       .python = options.python,
@@ -203,6 +259,17 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
                   Color::kYellow);
   }
   return request;
+}
+
+int RefuseRequest(const absl::Status& status) {
+  return Complain(status.message(), absl::IsUnavailable(status) ? kExitInternal : kExitRunUsage);
+}
+
+Request RequestOf(const v1::RunSpec& spec, const std::string& server) {
+  const RunOptions options = {.server = server, .backend_wheel = spec.backend_wheel().file_name()};
+  return {.spec = spec,
+          .rerun_flags = RerunFlags(options, spec),
+          .show_traceback = spec.show_traceback()};
 }
 
 v1::RunEnd CarryOutRequest(const Request& request, Console& console, RunObserver& observer) {

@@ -37,6 +37,14 @@ struct RunOptions {
   bool validation = false;
   bool non_interactive = false;
 
+  // For a named coordinator.
+  std::string stored_manifest;
+  std::string backend_wheel;
+  std::vector<std::string> require;
+  std::optional<std::string> priority;
+  std::optional<std::string> worker_wait;
+  std::string request_id;
+
   bool exit_first = false;
   std::optional<std::string> max_failures;
   std::optional<std::string> trial_timeout;
@@ -55,6 +63,9 @@ struct RunOptions {
   std::string junit_path;
 };
 
+// What to run; how to show and keep it; and both, with what only `run` has.
+void AddRequestFlags(CLI::App& command, RunOptions& options);
+void AddOutputFlags(CLI::App& command, RunOptions& options);
 void AddRunFlags(CLI::App& command, RunOptions& options);
 
 // --server and --python, for every command that needs an executor.
@@ -70,8 +81,14 @@ struct Request {
   bool may_prompt = false;
 };
 
-// Loads the manifest, and says on the console what is worth knowing of it. Any error is bad usage.
+// Loads the manifest, and says on the console what is worth knowing of it.
 absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console);
+
+// Says what MakeRequest() found wrong, and returns the exit code of `run` for it.
+int RefuseRequest(const absl::Status& status);
+
+// For showing a run that somebody has submitted.
+Request RequestOf(const v1::RunSpec& spec, const std::string& server);
 
 // CarryOut(), but where "auto" finds several accelerators it asks which, and tries again.
 v1::RunEnd CarryOutRequest(const Request& request, Console& console, RunObserver& observer);

@@ -10,16 +10,17 @@
 #include "cli/inbox.h"
 #include "cli/interrupts.h"
 #include "cli/run_client.h"
+#include "proto/shared/clock.h"
+#include "proto/shared/random_id.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
+#include "proto/shared/version.h"
 
 namespace torchcts {
 namespace {
 
 constexpr absl::Duration kTick = absl::Milliseconds(100);
 constexpr absl::Duration kPrivateStartLimit = absl::Seconds(60);
-// For a coordinator that a script has only just started.
-constexpr absl::Duration kServerStartLimit = absl::Seconds(3);
 // How long the results that were under way may take to arrive after a cancellation.
 constexpr absl::Duration kDrainLimit = absl::Seconds(10);
 // Above the number that one case may lose before the coordinator blames it.
@@ -34,7 +35,8 @@ Ending MakeEnding(v1::RunEnd::Outcome outcome, int exit_code, std::string_view m
 }
 
 Ending EndingFor(const absl::Status& status) {
-  if (absl::IsInvalidArgument(status)) {
+  if (absl::IsInvalidArgument(status) || absl::IsAlreadyExists(status) ||
+      absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status)) {
     return MakeEnding(v1::RunEnd::OUTCOME_INVALID_REQUEST, kExitRunUsage, status.message());
   }
   if (absl::IsFailedPrecondition(status)) {
@@ -54,9 +56,11 @@ class Session {
     console_.ClearStatus();
   }
 
-  Ending Run(const v1::RunSpec& spec) {
-    const InterruptHandler interrupts([inbox = inbox_] { inbox->Put(Interrupted{}); });
-    if (const absl::Status status = Start(spec); !status.ok()) return EndingFor(status);
+  Ending Run(Errand errand) {
+    is_bystander_ = std::holds_alternative<v1::WatchRunRequest>(errand);
+    std::optional<InterruptHandler> interrupts;
+    if (!is_bystander_) interrupts.emplace([inbox = inbox_] { inbox->Put(Interrupted{}); });
+    if (const absl::Status status = Start(std::move(errand)); !status.ok()) return Fail(status);
     while (!ended_) {
       if (std::optional<News> news = inbox_->Take(kTick)) {
         std::visit([this](auto& item) { On(item); }, *news);
@@ -68,11 +72,25 @@ class Session {
     return *std::move(ending_);
   }
 
+  // Why it ended before the coordinator said so.
+  const absl::Status& failure() const { return failure_; }
+
  private:
-  absl::Status Start(const v1::RunSpec& spec) {
+  Ending Fail(const absl::Status& status) {
+    failure_.Update(status);
+    return EndingFor(status);
+  }
+
+  absl::Status Start(Errand errand) {
+    const Lab::Notice notice = [inbox = inbox_](const std::string& text) {
+      v1::WatchRunResponse event;
+      event.mutable_activity()->set_notice(true);
+      event.mutable_activity()->set_text(text);
+      inbox->Put(std::move(event));
+    };
     if (!options_.server.empty()) {
-      ASSIGN_OR_RETURN(const Address address, ParseAddress(options_.server));
-      client_.emplace(address, kServerStartLimit, spec, *inbox_);
+      ASSIGN_OR_RETURN(std::unique_ptr<Lab> lab, Lab::Open(options_.server, notice));
+      client_.emplace(std::move(lab), std::move(errand), *inbox_);
       return absl::OkStatus();
     }
     absl::StatusOr<std::unique_ptr<PrivateService>> service = PrivateService::Start(inbox_);
@@ -82,7 +100,9 @@ class Session {
       status = service_->AddWorker(options_.worker);
     }
     if (!status.ok()) return absl::InternalError(status.message());
-    client_.emplace(service_->address(), kPrivateStartLimit, spec, *inbox_);
+    client_.emplace(std::make_unique<Lab>(Endpoint{service_->address()},
+                                          Lab::Patience{.at_first = kPrivateStartLimit}, notice),
+                    std::move(errand), *inbox_);
     return absl::OkStatus();
   }
 
@@ -96,7 +116,7 @@ class Session {
     }
     double share = -1;
     const std::string progress = observer_.Progress(now, share);
-    if (!progress.empty()) console_.ShowStatus(progress, share, now);
+    if (!progress.empty()) console_.ShowStatus(progress, share, now, observer_.Details());
   }
 
   // Ends the run for a reason of our own, once the results so far are in.
@@ -112,25 +132,37 @@ class Session {
       return console_.Print(event.activity().text(), Color::kYellow);
     }
     has_device_ = has_device_ || event.has_device();
-    if (has_device_ || !building_) activity_ = event.activity();
+    // A status says no more than an activity does, until cases run.
+    const bool is_news =
+        !event.has_status() || (event.status().workers() > 0 && event.status().cases() > 0);
+    if (is_news && (has_device_ || !building_)) activity_ = event.activity();
+    const absl::Time time =
+        is_bystander_ && event.has_time() ? FromProto(event.time()) : absl::Now();
     for (const std::string& notice : event.plan_summary().notices()) {
       console_.Print(absl::StrCat("warning: ", notice), Color::kYellow);
     }
     if (event.has_end()) {
       // A run that ended by itself before our cancellation reached it keeps its own verdict.
       const bool cancelled = event.end().outcome() == v1::RunEnd::OUTCOME_CANCELLED;
-      if (!ending_ || (!cancelled && !observer_failed_)) ending_ = {.end = event.end()};
+      if (!ending_ || (!cancelled && !observer_failed_))
+        ending_ = {.end = event.end(), .time = time};
       ended_ = true;
     } else if (!observer_failed_) {
-      const absl::Status status = observer_.OnEvent(event, absl::Now());
+      const absl::Status status = observer_.OnEvent(event, time);
       observer_failed_ = !status.ok();
-      if (observer_failed_) Stop(EndingFor(status));
+      if (observer_failed_) Stop(Fail(status));
     }
   }
 
   void On(const RunLost& lost) {
-    if (!ending_) ending_ = EndingFor(lost.why);
+    if (!ending_) ending_ = Fail(lost.why);
     ended_ = true;
+  }
+
+  void On(const Submitted& run) {
+    if (options_.server.empty()) return;
+    console_.Print(absl::StrCat("Run ", run.run_id, " on ", options_.server));
+    observer_.OnSubmitted(run.run_id);
   }
 
   void On(const WorkerGone& gone) {
@@ -173,6 +205,8 @@ class Session {
   std::optional<RunClient> client_;
 
   v1::WatchRunResponse::Activity activity_;
+  bool is_bystander_ = false;
+  absl::Status failure_;
   bool has_device_ = false;
   bool building_ = false;
   bool observer_failed_ = false;
@@ -187,7 +221,25 @@ class Session {
 
 Ending CarryOut(const v1::RunSpec& spec, const ServiceOptions& service, Console& console,
                 RunObserver& observer) {
-  return Session(service, console, observer).Run(spec);
+  return Session(service, console, observer).Run(MakeSubmission(spec, service));
+}
+
+absl::StatusOr<Ending> Follow(const v1::WatchRunRequest& request, const std::string& server,
+                              Console& console, RunObserver& observer) {
+  const ServiceOptions service = {.server = server};
+  Session session(service, console, observer);
+  Ending ending = session.Run(request);
+  RETURN_IF_ERROR(session.failure());
+  return ending;
+}
+
+Submission MakeSubmission(const v1::RunSpec& spec, const ServiceOptions& service) {
+  Submission submission = {.wheel = service.wheel};
+  submission.request.set_protocol(kProtocol);
+  submission.request.set_request_id(service.request_id.empty() ? RandomId()
+                                                               : ValidUtf8(service.request_id));
+  *submission.request.mutable_spec() = spec;
+  return submission;
 }
 
 int DefaultCpuWorkers() {

@@ -68,6 +68,14 @@ void PrintTrials(const Scorecard& card, Console& console) {
 
 }  // namespace
 
+std::string DescribeDevice(const v1::DeviceInfo& device) {
+  const std::string& hardware = device.hardware_name();
+  return absl::StrCat(
+      "Testing ", device.device_name(), hardware.empty() ? "" : " (" + hardware + ")",
+      " with PyTorch ", device.pytorch_version(),
+      device.backend_build().empty() ? "" : " and backend build ", device.backend_build());
+}
+
 std::string DescribePlan(const v1::PlanSummary& summary) {
   std::map<v1::PlannedCase::Disposition, int64_t> cases;
   for (const v1::PlanCount& count : summary.counts()) cases[count.disposition()] += count.cases();

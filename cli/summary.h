@@ -11,6 +11,9 @@
 
 namespace torchcts {
 
+// "Testing cuda (H100) with PyTorch 2.12.1"
+std::string DescribeDevice(const v1::DeviceInfo& device);
+
 // "700 cases to run; 12 filtered, 3 skip-marked, 0 deselected"
 std::string DescribePlan(const v1::PlanSummary& summary);
 

@@ -5,6 +5,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS process regex)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
@@ -43,3 +44,23 @@ function(torchcts_program name main)
   add_executable(${name} ${main})
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
+
+# CLI11 is compiled once here, and not again in each file that has flags.
+file(CONFIGURE OUTPUT cli11.cc CONTENT [[
+#include <CLI/CLI.hpp>
+#include <CLI/impl/App_inl.hpp>
+#include <CLI/impl/Argv_inl.hpp>
+#include <CLI/impl/Config_inl.hpp>
+#include <CLI/impl/Encoding_inl.hpp>
+#include <CLI/impl/ExtraValidators_inl.hpp>
+#include <CLI/impl/Formatter_inl.hpp>
+#include <CLI/impl/Option_inl.hpp>
+#include <CLI/impl/Split_inl.hpp>
+#include <CLI/impl/StringTools_inl.hpp>
+#include <CLI/impl/TypeTools_inl.hpp>
+#include <CLI/impl/Validators_inl.hpp>
+]])
+add_library(cli11 STATIC ${CMAKE_CURRENT_BINARY_DIR}/cli11.cc)
+target_compile_definitions(cli11 PUBLIC CLI11_COMPILE)
+target_compile_options(cli11 PRIVATE -O1)
+target_link_libraries(cli11 PUBLIC CLI11::CLI11)

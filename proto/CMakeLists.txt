@@ -1,4 +1,5 @@
-file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} torchcts/v1/*.proto)
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} torchcts/v1/*.proto
+     grpc/health/v1/*.proto)
 set(messages)
 set(services)
 foreach(proto IN LISTS protos)
@@ -32,4 +33,4 @@ target_precompile_headers(api_services REUSE_FROM service_pch)
 
 torchcts_library(shared shared api_messages nlohmann_json::nlohmann_json Boost::process)
 target_link_libraries(shared PRIVATE spdlog::spdlog OpenSSL::Crypto)
-torchcts_library(rpc rpc shared api_services)
+torchcts_library(rpc rpc shared gRPC::grpc++)

@@ -28,6 +28,7 @@ torchcts_test(report_test server/report report)
 torchcts_test(schedule_test server/schedule schedule)
 torchcts_test(store_test server/store store)
 torchcts_test(service_test server/service service)
+target_compile_definitions(service_test PRIVATE TORCHCTS_SOURCE_DIR="${TORCHCTS_ROOT}")
 torchcts_test(agent_test worker/agent agent)
 torchcts_test(manifest_file_test cli/manifest_file manifest_file)
 
@@ -35,5 +36,10 @@ torchcts_test(manifest_file_test cli/manifest_file manifest_file)
 torchcts_test(executor_test worker/executor executor_objects)
 set_target_properties(executor_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD ON)
 target_compile_definitions(executor_test PRIVATE TORCHCTS_SOURCE_DIR="${TORCHCTS_ROOT}")
+
+# The simulated workers and watchers of `./dev bench lab`.
+add_executable(lab-load bench/lab_load.cc)
+target_link_libraries(lab-load PRIVATE agent store cli11)
+target_compile_options(lab-load PRIVATE -O2)
 
 add_subdirectory(sim)

@@ -1,7 +1,9 @@
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from tests.support.lab import Lab, new_lab
 from tests.support.project import Project
 
 
@@ -9,3 +11,10 @@ from tests.support.project import Project
 def project(tmp_path: Path) -> Project:
     """A folder to run `torchcts` in: on cpu, or on sim after `use_sim()`."""
     return Project(tmp_path)
+
+
+@pytest.fixture
+def lab(project: Project) -> Iterator[Lab]:
+    """Starts coordinators and workers for `project`, and ends them."""
+    with new_lab(project) as lab:
+        yield lab

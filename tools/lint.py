@@ -127,6 +127,10 @@ def main() -> int:
     failed = [
         command[0] for command, names in steps if names and subprocess.call([*command, *names])
     ]
+    if not options.fix and ending(".proto"):
+        for check in (["lint"], ["breaking", "--against", "proto/baseline.binpb"]):
+            if subprocess.call(["buf", *check, "proto"]):
+                failed.append(f"buf {check[0]}")
     if not options.fix and not tidy(ending(".cc")):
         failed.append("clang-tidy")
     print(f"lint: {', '.join(failed)} failed" if failed else f"lint: {len(files)} files are clean")

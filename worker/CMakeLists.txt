@@ -1,6 +1,6 @@
 torchcts_library(toolchain toolchain shared)
 torchcts_library(agent agent toolchain rpc)
-torchcts_program(torchcts-worker agent/main.cc agent CLI11::CLI11)
+torchcts_program(torchcts-worker agent/main.cc agent cli11)
 add_subdirectory(executor)
 
 # What the built-in executor was compiled against, and what one for another PyTorch is built from.

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <absl/status/status.h>
-#include <absl/time/time.h>
+#include <google/protobuf/descriptor.h>
 #include <grpcpp/channel.h>
 #include <grpcpp/support/status.h>
 
 #include <memory>
+#include <string>
 
 #include "proto/rpc/address.h"
 
@@ -16,14 +17,13 @@ class ServerBuilder;
 
 namespace torchcts {
 
-// Connects on first use, and again whenever the connection is lost.
-std::shared_ptr<grpc::Channel> MakeChannel(const Address& address);
+// `authorities` as in Credentials.
+std::shared_ptr<grpc::Channel> MakeChannel(const Address& address, const std::string& authorities);
 
-// Whether something listens at `address` within `limit`. Call it before the first call to a
-// coordinator that may be starting: it notices within 2 ms, where gRPC's least back-off is 100.
-bool AwaitListener(const Address& address, absl::Duration limit);
+void ConfigureServer(grpc::ServerBuilder& builder);
 
-void ListenOn(const Address& address, grpc::ServerBuilder& builder);
+// "SubmitRun" for SubmitRunRequest.
+std::string_view MethodOf(const google::protobuf::Descriptor& request);
 
 absl::Status FromGrpc(const grpc::Status& status);
 grpc::Status ToGrpc(const absl::Status& status);

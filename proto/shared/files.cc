@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -39,6 +41,21 @@ absl::Status WriteFile(const std::filesystem::path& path, std::string_view bytes
   const int cause = errno != 0 ? errno : EIO;
   unlink(draft.c_str());
   return absl::ErrnoToStatus(cause, absl::StrCat("cannot write ", path.string()));
+}
+
+absl::Status SyncFile(const std::filesystem::path& path) {
+  for (const std::filesystem::path& name : {path, path.parent_path() / "."}) {
+    const Descriptor file(open(name.c_str(), O_RDONLY | O_CLOEXEC));
+    if (fsync(file.get()) != 0) return absl::ErrnoToStatus(errno, "cannot sync " + name.string());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Descriptor> TryLock(const std::filesystem::path& path) {
+  Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (lock.is_open() && flock(lock.get(), LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno == EWOULDBLOCK) return absl::AlreadyExistsError(path.string() + " is locked");
+  return absl::ErrnoToStatus(errno, "cannot lock " + path.string());
 }
 
 }  // namespace torchcts

@@ -1,5 +1,6 @@
 #include "proto/shared/log.h"
 
+#include <absl/strings/str_replace.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -10,7 +11,8 @@ namespace {
 
 void Log(spdlog::level::level_enum level, std::string_view message) {
   if (!spdlog::should_log(level)) return;
-  const std::string safe = TerminalSafe(message);
+  // Indented, so that nobody's text passes for an entry of its own.
+  const std::string safe = absl::StrReplaceAll(TerminalSafe(message), {{"\n", "\n  "}});
   spdlog::default_logger_raw()->log(level, spdlog::string_view_t(safe));
 }
 

@@ -6,8 +6,12 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <array>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
+
+#include "proto/shared/text.h"
 
 namespace torchcts {
 
@@ -45,14 +49,42 @@ std::vector<int> ChildProcesses() {
 
 int OpenAnonymousFile() { return memfd_create("torchcts", MFD_CLOEXEC); }
 
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return ValidUtf8(name.data());
+}
+
+std::string CpuModel() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) {
+      return ValidUtf8(line.substr(colon + 2));
+    }
+  }
+  return "";
+}
+
 uint64_t SystemMemoryBytes() {
   return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
 }
 
 uint64_t UsableMemoryBytes() {
-  uint64_t limit = 0;  // The file says "max" where there is none.
-  std::ifstream("/sys/fs/cgroup/memory.max") >> limit;
-  return limit > 0 ? std::min(limit, SystemMemoryBytes()) : SystemMemoryBytes();
+  std::string line;  // As "0::/system.slice/job".
+  for (std::ifstream file("/proc/self/cgroup"); std::getline(file, line);) {
+    if (line.starts_with("0::")) break;
+  }
+  uint64_t usable = SystemMemoryBytes();
+  // Slurm and systemd set their limits on some group above ours.
+  std::filesystem::path group = "/sys/fs/cgroup";
+  for (const auto& part : std::filesystem::path(line.starts_with("0::") ? line.substr(3) : "/")) {
+    group /= part.relative_path();
+    uint64_t limit = 0;  // The file says "max" where there is none.
+    std::ifstream(group / "memory.max") >> limit;
+    if (limit > 0) usable = std::min(usable, limit);
+  }
+  return usable;
 }
 
 }  // namespace torchcts

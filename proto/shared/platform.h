@@ -26,6 +26,11 @@ std::vector<int> ChildProcesses();
 // An empty file in memory with no name, or -1 and errno.
 int OpenAnonymousFile();
 
+std::string HostName();
+
+// Empty if the system does not tell.
+std::string CpuModel();
+
 uint64_t SystemMemoryBytes();
 
 // That, or a container's limit if it is less.

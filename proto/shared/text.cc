@@ -1,7 +1,9 @@
 #include "proto/shared/text.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <algorithm>
 
 #include <cstdint>
 
@@ -81,6 +83,14 @@ std::string TextTail(std::string_view text, size_t max_bytes) {
   size_t start = valid.size() - (max_bytes - kCut.size());
   while (IsContinuation(valid[start])) ++start;
   return absl::StrCat(kCut, std::string_view(valid).substr(start));
+}
+
+bool IsWheelName(std::string_view name) {
+  const auto is_allowed = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("_.+!-").find(c) != std::string_view::npos;
+  };
+  return name.ends_with(".whl") && name.size() < 256 && absl::ascii_isalnum(name[0]) &&
+         std::ranges::all_of(name, is_allowed);
 }
 
 }  // namespace torchcts

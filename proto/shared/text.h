@@ -18,4 +18,7 @@ std::string TerminalSafe(std::string_view text);
 std::string TextHead(std::string_view text, size_t max_bytes);
 std::string TextTail(std::string_view text, size_t max_bytes);
 
+// Whether it ends in ".whl", and is safe as a file's name and as a program's argument.
+bool IsWheelName(std::string_view name);
+
 }  // namespace torchcts

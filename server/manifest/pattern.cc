@@ -6,6 +6,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 
+#include <boost/iterator/iterator_adaptor.hpp>
 #include <boost/regex.hpp>
 
 #include "proto/shared/status.h"
@@ -16,6 +17,33 @@ namespace {
 
 // Room to list every operator by name.
 constexpr size_t kMaxPatternBytes = 100'000;
+
+// Boost's own bound grows with the square of the regex's length, so a long one has none in effect.
+constexpr int kMaxSteps = 4'000'000;
+
+// Throws once the text has been looked at too often.
+class MeteredText : public boost::iterator_adaptor<MeteredText, const char*> {
+ public:
+  MeteredText() = default;
+  MeteredText(const char* place, int& steps) : iterator_adaptor_(place), steps_(&steps) {}
+
+ private:
+  friend class boost::iterator_core_access;
+
+  void Step() const {
+    if (steps_ != nullptr && ++*steps_ > kMaxSteps) throw std::runtime_error("too many steps");
+  }
+  const char& dereference() const {
+    Step();
+    return *base();
+  }
+  bool equal(const MeteredText& other) const {
+    Step();
+    return base() == other.base();
+  }
+
+  int* steps_ = nullptr;
+};
 
 // Rewrites Python's dialect as Boost's, which is Perl's. What only Perl has is refused, since
 // some of it is plain text or an error to Python.
@@ -163,7 +191,9 @@ absl::StatusOr<Pattern> Pattern::Compile(std::string_view source) {
 
 absl::StatusOr<bool> Pattern::Search(std::string_view text) const {
   try {
-    return boost::regex_search(text.begin(), text.end(), compiled_->regex);
+    int steps = 0;
+    return boost::regex_search(MeteredText(text.data(), steps),
+                               MeteredText(text.data() + text.size(), steps), compiled_->regex);
   } catch (const std::runtime_error&) {
     return absl::InvalidArgumentError(
         absl::StrCat("the regex ", Quoted(source()), " is too costly to match against ",

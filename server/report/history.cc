@@ -59,11 +59,14 @@ Baseline LoadBaseline(const fs::path& history_folder,
   return baseline;
 }
 
+std::string HistoryName(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%dT%H-%M-%SZ.json", time, absl::UTCTimeZone());
+}
+
 absl::StatusOr<fs::path> AddToHistory(DraftFile& draft, const fs::path& history_folder,
                                       absl::Time time) {
   for (;; time += absl::Seconds(1)) {
-    fs::path path =
-        history_folder / absl::FormatTime("%Y-%m-%dT%H-%M-%SZ.json", time, absl::UTCTimeZone());
+    fs::path path = history_folder / HistoryName(time);
     absl::Status status = draft.Create(path);
     if (status.ok()) return path;
     if (!absl::IsAlreadyExists(status)) return status;

@@ -29,6 +29,8 @@ Baseline LoadBaseline(const std::filesystem::path& history_folder,
                       absl::FunctionRef<bool(const std::string& id)> wanted,
                       std::string_view before = "");
 
+std::string HistoryName(absl::Time time);
+
 // Names the draft for `time`, or for the first later second that is free.
 absl::StatusOr<std::filesystem::path> AddToHistory(DraftFile& draft,
                                                    const std::filesystem::path& history_folder,

@@ -114,6 +114,7 @@ class RecordWriter {
     Nulls({"schema", "strategy", "strategy_family", "sample_descriptor"});
     out_.Key("duration_ms").Real(result.duration_ms());
     out_.Key("last_tested").String(Timestamp(finished));
+    out_.Key("worker").StringOrNull(run_.facts().run_id.empty() ? "" : result.worker());
     out_.Close('}');
   }
 
@@ -257,6 +258,9 @@ json ResultMetadata(const RunRecord& run, absl::Time now, std::string_view probe
       {"device_name", facts.device.device_name()},
       {"hardware_key", facts.device.hardware_key()},
       {"pytorch_version", facts.device.pytorch_version()},
+      {"run_id", facts.run_id.empty() ? json() : json(facts.run_id)},
+      {"backend_build",
+       facts.device.backend_build().empty() ? json() : json(facts.device.backend_build())},
       {"contract_source", ContractSource(facts.plan_summary.local_contract())},
       {"precision_settings", std::vector<std::string>(facts.device.precision_settings().begin(),
                                                       facts.device.precision_settings().end())},

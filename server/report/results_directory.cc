@@ -38,8 +38,11 @@ absl::flat_hash_set<std::string> CasesToRun(const RunRecord& run) {
 }
 
 Baseline BaselineFor(const std::filesystem::path& history,
-                     const absl::flat_hash_set<std::string>& ids) {
-  return LoadBaseline(history, [&](const std::string& id) { return ids.contains(id); });
+                     const absl::flat_hash_set<std::string>& ids,
+                     std::optional<absl::Time> before) {
+  return LoadBaseline(
+      history, [&](const std::string& id) { return ids.contains(id); },
+      before ? HistoryName(*before) : "");
 }
 
 }  // namespace
@@ -48,7 +51,8 @@ ResultsDirectory::ResultsDirectory(std::filesystem::path folder, const RunRecord
     : folder_(std::move(folder)),
       run_(run),
       prefix_(FilePrefix(run.facts().device.hardware_key())),
-      baseline_(std::async(std::launch::async, BaselineFor, Path("history"), CasesToRun(run))),
+      baseline_(std::async(std::launch::async, BaselineFor, Path("history"), CasesToRun(run),
+                           run.facts().ended_earlier)),
       next_snapshot_(run.facts().started + kSnapshotInterval) {}
 
 std::filesystem::path ResultsDirectory::Path(std::string_view suffix) const {

@@ -6,6 +6,7 @@
 #include <absl/time/time.h>
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,10 @@ struct RunFacts {
   // The flags, beside --device, without which a case would not run the same again.
   std::vector<std::string> rerun_flags;
   bool report_skips = false;
+  // Set for a run on a named coordinator.
+  std::string run_id;
+  // Set for a run that is fetched after its end.
+  std::optional<absl::Time> ended_earlier;
 
   v1::DeviceInfo device;
   std::vector<v1::Probe> probes;

@@ -1,102 +1,160 @@
 #include "server/schedule/scheduler.h"
 
-#include <absl/strings/str_cat.h>
-
 #include <algorithm>
+#include <tuple>
 
 namespace torchcts {
 
 Scheduler::Scheduler(const SchedulerOptions& options)
     : options_(options), next_lease_id_(options.first_lease_id) {}
 
-void Scheduler::AddRun(const std::string& run_id, Needs needs, std::vector<Chore> chores) {
-  runs_.push_back({.id = run_id, .needs = std::move(needs)});
-  std::ranges::move(chores, std::back_inserter(runs_.back().chores));
+bool Scheduler::Run::HasWork() const {
+  if (setting_up) return held == 0;
+  return !pending.empty() || (cases && cases->queued_cost() > 0);
+}
+
+void Scheduler::AddRun(NewRun run) {
+  const auto behind =
+      std::ranges::find_if(runs_, [&](const Run& other) { return other.priority < run.priority; });
+  const auto place = runs_.insert(behind, Run{std::move(run)});
+  by_id_[place->id] = place;
+  place->pending.assign(place->chores.begin(), place->chores.end());
+  if (place->needs.same_as) begun_[place->owner].insert(place->priority);
+  Recount(*place);
 }
 
 void Scheduler::RemoveRun(const std::string& run_id) {
+  const Run& run = GetRun(run_id);
   for (auto& [id, member] : members_) {
-    if (member.lease && member.lease->run_id == run_id) member.lease.reset();
+    if (member.lease && member.lease->run_id == run_id) EndLease(member);
   }
-  runs_.remove_if([&](const Run& run) { return run.id == run_id; });
+  if (run.needs.same_as) begun_[run.owner].extract(run.priority);
+  runs_.erase(by_id_.extract(run_id).mapped());
+  ++offers_;
 }
 
-std::optional<v1::DeviceInfo> Scheduler::Bind(const std::string& run_id) {
-  Run& run = GetRun(run_id);
-  const v1::DeviceInfo* chosen = nullptr;
-  for (const auto& [id, member] : members_) {
-    if (!Misfit(run.needs, member.worker).empty()) continue;
-    if (chosen == nullptr || chosen->device_name() == "cpu") chosen = &member.worker.device();
+bool Scheduler::MayBegin(const Run& run) const {
+  const auto begun = begun_.find(run.owner);
+  return begun == begun_.end() || std::distance(begun->second.lower_bound(run.priority),
+                                                begun->second.end()) < options_.max_begun_runs;
+}
+
+// An installed backend goes before job code.
+bool Scheduler::HasBetterStart(const Run& run, const v1::Worker& worker) const {
+  return !run.needs.has_wheel && NeedsJobCode(run.needs, worker) &&
+         std::ranges::any_of(members_, [&](const auto& entry) {
+           return !NeedsJobCode(run.needs, entry.second.worker) &&
+                  Obstacle(run, entry.second).empty();
+         });
+}
+
+std::vector<std::string> Scheduler::Bind(const std::string& worker_id, uint64_t epoch) {
+  std::vector<std::string> bound;
+  const auto member = members_.find(worker_id);
+  if (member == members_.end()) return bound;
+  const v1::Worker& worker = member->second.worker;
+  // A run that has to wait anyway stays free for any build.
+  const auto is_outranked = [&](const Run& run) {
+    for (const Run& other : runs_) {
+      if (other.priority <= run.priority) break;
+      if (other.needs.same_as && other.HasWork() && Obstacle(other, member->second).empty())
+        return true;
+    }
+    return false;
+  };
+  for (Run& run : runs_) {
+    if (run.needs.same_as || run.fitting == 0 || run.epoch > epoch || !MayBegin(run) ||
+        !Obstacle(run, member->second).empty() || HasBetterStart(run, worker) ||
+        is_outranked(run)) {
+      continue;
+    }
+    run.setting_up = NeedsJobCode(run.needs, worker);
+    run.needs.same_as.emplace(worker.device()).set_job_code(run.setting_up);
+    begun_[run.owner].insert(run.priority);
+    Recount(run);
+    bound.push_back(run.id);
   }
-  if (chosen != nullptr) run.needs.same_as = *chosen;
-  return run.needs.same_as;
+  return bound;
+}
+
+std::optional<v1::DeviceInfo> Scheduler::DeviceOf(const std::string& run_id) const {
+  const Run& run = GetRun(run_id);
+  return run.setting_up ? std::nullopt : run.needs.same_as;
+}
+
+void Scheduler::FinishSetUp(const std::string& run_id, v1::DeviceInfo device) {
+  Run& run = GetRun(run_id);
+  run.needs.same_as.emplace(std::move(device)).set_job_code(true);
+  run.setting_up = false;
+  Recount(run);
 }
 
 void Scheduler::SetCases(const std::string& run_id, ShardQueue cases) {
   GetRun(run_id).cases = std::move(cases);
+  ++offers_;
 }
 
-bool Scheduler::MarkDone(const std::string& run_id, int index) {
-  return GetRun(run_id).cases.MarkDone(index);
+bool Scheduler::MarkDone(const std::string& run_id, int index, double milliseconds) {
+  return GetRun(run_id).cases->MarkDone(index, milliseconds);
 }
 
 size_t Scheduler::UnfinishedCases(const std::string& run_id) const {
-  return GetRun(run_id).cases.unfinished();
+  return GetRun(run_id).cases->unfinished();
 }
 
-bool Scheduler::Fits(const std::string& run_id, const v1::Worker& worker) const {
-  return Misfit(GetRun(run_id).needs, worker).empty();
+void Scheduler::Release(const std::string& worker_id) {
+  if (const auto place = members_.find(worker_id); place != members_.end()) HandBack(place->second);
 }
 
-std::string Scheduler::WaitingFor(const std::string& run_id) const {
-  constexpr size_t kMaxNamed = 3;
-  const Run& run = GetRun(run_id);
-  if (CountWorkers(run) > 0) return "";
-  std::string text = Describe(run.needs);
-  size_t named = 0;
-  for (const auto& [id, member] : members_) {
-    if (named++ == kMaxNamed) {
-      absl::StrAppend(&text, "; ", members_.size() - kMaxNamed, " more do not fit");
-      break;
-    }
-    absl::StrAppend(&text, "; worker ", member.worker.name(), " ",
-                    Misfit(run.needs, member.worker));
-  }
-  if (!run.last_departure.empty()) {
-    absl::StrAppend(&text, "; ", run.last_departure);
-  } else if (members_.empty()) {
-    absl::StrAppend(&text, "; none is connected");
-  }
-  return text;
-}
-
-bool Scheduler::Touch(const v1::Worker& worker, absl::Time now) {
-  if (departed_.contains(worker.id())) return false;
-  auto [place, is_new] = members_.try_emplace(worker.id());
-  if (is_new) place->second.worker = worker;
-  place->second.last_seen = now;
-  return true;
-}
-
-const Lease* Scheduler::Acquire(const std::string& worker_id) {
-  const auto place = members_.find(worker_id);
-  if (place == members_.end()) return nullptr;
-  Member& member = place->second;
-  HandBack(member);
+Scheduler::Run* Scheduler::Choose(const Member& member, absl::Time now) {
+  std::vector<Run*> candidates;
+  absl::flat_hash_map<std::string_view, int> held;  // By owner.
   for (Run& run : runs_) {
-    if (!run.needs.same_as || !Misfit(run.needs, member.worker).empty()) continue;
-    Lease lease = {.run_id = run.id};
-    if (!run.chores.empty()) {
-      lease.chore = std::move(run.chores.front());
-      run.chores.pop_front();
-    } else {
-      lease.cases = run.cases.Take(CountWorkers(run));
-      if (lease.cases.empty()) continue;
-    }
-    lease.id = next_lease_id_++;
-    return &member.lease.emplace(std::move(lease));
+    if (!run.needs.same_as || !Obstacle(run, member).empty()) continue;
+    held[run.owner] += run.held;
+    const bool awaited = !run.cases && run.id == member.awaited_run && now < member.awaited_until;
+    if (run.HasWork() || awaited) candidates.push_back(&run);
   }
-  return nullptr;
+  const auto rank = [&](const Run* run) {
+    const int share = held[run->owner];
+    // An owner who has other workers loses nothing by waiting, so only the rest take turns.
+    const bool stays =
+        run->owner == member.owner && (share > 0 || now - member.turn_began < options_.turn);
+    const auto last = member.last_turns.find(run->owner);
+    return std::tuple(-run->priority, share, !stays,
+                      last == member.last_turns.end() ? absl::InfinitePast() : last->second,
+                      run->cases ? run->cases->queued_cost() : 0);
+  };
+  return candidates.empty() ? nullptr : *std::ranges::min_element(candidates, {}, rank);
+}
+
+const Lease* Scheduler::Acquire(const std::string& worker_id, absl::Time now) {
+  constexpr size_t kMaxOwners = 256;
+  const auto place = members_.find(worker_id);
+  if (place == members_.end() || place->second.lease) return nullptr;
+  Member& member = place->second;
+  Lease lease = {.began = now};
+  Run* run = nullptr;
+  while (!lease.chore && lease.cases.empty()) {
+    run = Choose(member, now);
+    if (run == nullptr || !run->HasWork()) return nullptr;
+    if (run->setting_up) {
+      lease.chore = {.kind = Chore::Kind::kSetUp};
+    } else if (!run->pending.empty()) {
+      lease.chore = std::move(run->pending.front());
+      run->pending.pop_front();
+    } else {
+      lease.cases = run->cases->Take(run->fitting, options_.shard_length);
+    }
+  }
+  lease.id = next_lease_id_++;
+  lease.run_id = run->id;
+  if (member.last_turns.empty() || member.owner != run->owner) member.turn_began = now;
+  if (member.last_turns.size() > kMaxOwners) member.last_turns.clear();
+  member.owner = run->owner;
+  member.last_turns[run->owner] = now;
+  BeginLease(member, std::move(lease));
+  return &*member.lease;
 }
 
 const Lease* Scheduler::Find(const std::string& worker_id, uint64_t lease_id) const {
@@ -106,65 +164,89 @@ const Lease* Scheduler::Find(const std::string& worker_id, uint64_t lease_id) co
   return lease && lease->id == lease_id ? &*lease : nullptr;
 }
 
-void Scheduler::FinishChore(const std::string& worker_id) { members_.at(worker_id).lease.reset(); }
-
-void Scheduler::Leave(const v1::Worker& worker, const std::string& problem, absl::Time now) {
-  departed_[worker.id()] = now;
-  if (auto node = members_.extract(worker.id())) HandBack(node.mapped());
-  NoteDeparture(worker, problem.empty() ? "was stopped" : absl::StrCat("gave up: ", problem));
+void Scheduler::FinishChore(const std::string& worker_id, absl::Time now) {
+  constexpr absl::Duration kPlanningTime = absl::Seconds(3);
+  Member& member = members_.at(worker_id);
+  member.awaited_run = member.lease->run_id;
+  member.awaited_until = now + kPlanningTime;
+  EndLease(member);
 }
 
-std::vector<Scheduler::LostWorker> Scheduler::Expire(absl::Time now) {
-  const absl::Time horizon = now - options_.lease_timeout;
-  std::erase_if(departed_, [&](const auto& entry) { return entry.second < horizon; });
-  std::vector<LostWorker> lost;
-  for (auto place = members_.begin(); place != members_.end();) {
-    Member& member = place->second;
-    if (member.last_seen >= horizon) {
-      ++place;
-      continue;
-    }
-    LostWorker& loss = lost.emplace_back(LostWorker{.name = member.worker.name()});
-    if (!member.lease || member.lease->chore) {
-      HandBack(member);
-    } else if (const Lease& lease = *member.lease;
-               GetRun(lease.run_id).cases.Lose(lease.cases, options_.max_worker_losses)) {
-      loss.run_id = lease.run_id;
-      loss.given_up = lease.cases[0];
-    }
-    NoteDeparture(member.worker, "stopped answering");
-    place = members_.erase(place);
+void Scheduler::Decline(const std::string& worker_id, const std::string& why) {
+  Member& member = members_.at(worker_id);
+  Run& run = GetRun(member.lease->run_id);
+  HandBack(member);
+  run.declined[worker_id] = why;
+  Recount(run);
+}
+
+bool Scheduler::ShouldYield(const std::string& worker_id, absl::Time now) const {
+  const Member& member = members_.at(worker_id);
+  const Lease& lease = *member.lease;
+  if (lease.chore || now - lease.began < 2 * options_.shard_length) return false;
+  const Run& run = GetRun(lease.run_id);
+  if (run.cases->Unfinished(lease.cases).size() < 2) return false;
+  if (run.fitting > run.held || holds_.contains(member.worker.name())) return true;
+  return std::ranges::any_of(runs_, [&](const Run& other) {
+    const bool wants_worker = other.needs.same_as ? other.HasWork() : MayBegin(other);
+    return &other != &run && wants_worker && Obstacle(other, member).empty();
+  });
+}
+
+Scheduler::LeaseChanges Scheduler::TakeLeaseChanges() {
+  LeaseChanges changes;
+  for (const std::string& worker_id : std::exchange(changed_leases_, {})) {
+    std::optional<v1::StoredLease>& stored = changes[worker_id];
+    const auto place = members_.find(worker_id);
+    if (place == members_.end() || !place->second.lease || place->second.lease->chore) continue;
+    const Lease& lease = *place->second.lease;
+    stored.emplace().set_id(lease.id);
+    stored->set_run_id(lease.run_id);
+    *stored->mutable_worker() = place->second.worker;
+    stored->set_token_id(place->second.token_id);
+    stored->mutable_cases()->Assign(lease.cases.begin(), lease.cases.end());
   }
-  return lost;
+  return changes;
 }
 
-Scheduler::Run& Scheduler::GetRun(const std::string& run_id) {
-  return *std::ranges::find(runs_, run_id, &Run::id);
+void Scheduler::Restore(const v1::StoredLease& stored, absl::Time now) {
+  Touch(stored.worker(), now, stored.token_id()).IgnoreError();  // Nobody has left yet.
+  Member& member = members_.at(stored.worker().id());
+  member.away = true;
+  BeginLease(member, {.id = stored.id(),
+                      .run_id = stored.run_id(),
+                      .cases = {stored.cases().begin(), stored.cases().end()},
+                      .began = now});
 }
 
-const Scheduler::Run& Scheduler::GetRun(const std::string& run_id) const {
-  return *std::ranges::find(runs_, run_id, &Run::id);
+void Scheduler::BeginLease(Member& member, Lease lease) {
+  constexpr const char* kChores[] = {"probing", "preparing ", "loading the run's backend"};
+  ++GetRun(lease.run_id).held;
+  if (!lease.chore) changed_leases_.insert(member.worker.id());
+  member.doing =
+      lease.chore ? kChores[static_cast<int>(lease.chore->kind)] + lease.chore->dtype : "starting";
+  member.doing_since = lease.began;
+  member.lease = std::move(lease);
 }
 
-int Scheduler::CountWorkers(const Run& run) const {
-  return static_cast<int>(std::ranges::count_if(
-      members_, [&](const auto& entry) { return Misfit(run.needs, entry.second.worker).empty(); }));
+void Scheduler::EndLease(Member& member) {
+  --GetRun(member.lease->run_id).held;
+  if (!member.lease->chore) changed_leases_.insert(member.worker.id());
+  member.doing.clear();
+  member.lease.reset();
 }
 
 void Scheduler::HandBack(Member& member) {
   if (!member.lease) return;
   Run& run = GetRun(member.lease->run_id);
-  if (member.lease->chore) run.chores.push_front(*member.lease->chore);
-  run.cases.HandBack(member.lease->cases);
-  member.lease.reset();
-}
-
-void Scheduler::NoteDeparture(const v1::Worker& worker, const std::string& how) {
-  for (Run& run : runs_) {
-    if (Misfit(run.needs, worker).empty()) {
-      run.last_departure = absl::StrCat("worker ", worker.name(), " ", how);
-    }
+  const bool had_work = run.HasWork();
+  if (!member.lease->chore) {
+    run.cases->HandBack(member.lease->cases);
+  } else if (!run.setting_up) {
+    run.pending.push_front(*member.lease->chore);
   }
+  EndLease(member);
+  offers_ += run.HasWork() && !had_work;
 }
 
 }  // namespace torchcts

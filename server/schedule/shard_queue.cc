@@ -3,53 +3,56 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
-#include <string_view>
 
 namespace torchcts {
 namespace {
 
-// A shard takes this fraction of one worker's share of what is left. Costs are rough, and more
-// workers may be about to join.
+// A shard takes at most this fraction of one worker's share of what is left. Costs are rough, and
+// more workers may be about to join.
 constexpr int64_t kShardsPerShare = 4;
+// The pace goes by the last thousand results or so.
+constexpr double kMemory = 0.999;
 
 }  // namespace
 
 ShardQueue::ShardQueue(std::span<const Case> cases)
     : done_(cases.size()), losses_(cases.size()), unfinished_(cases.size()) {
-  absl::flat_hash_map<std::string_view, size_t> open_groups;
+  absl::flat_hash_map<int, size_t> open_groups;
   for (size_t index = 0; index < cases.size(); ++index) {
     const Case& entry = cases[index];
+    const int cost = costs_.emplace_back(std::max(entry.cost, 1));
+    if (entry.taken) continue;
     auto [place, is_new] = open_groups.try_emplace(entry.group);
-    if (is_new || entry.group.empty() || groups_[place->second].cases.size() == kMaxShardCases) {
+    if (is_new || entry.group == 0 || groups_[place->second].cases.size() == kMaxShardCases) {
       place->second = groups_.size();
       groups_.emplace_back();
     }
     Group& group = groups_[place->second];
     group.cases.push_back(static_cast<int>(index));
-    group.cost += std::max(entry.cost, 1);
-    queued_cost_ += std::max(entry.cost, 1);
+    group.cost += cost;
+    queued_cost_ += cost;
   }
   by_cost_.resize(groups_.size());
   std::iota(by_cost_.begin(), by_cost_.end(), 0);
   std::ranges::stable_sort(by_cost_, {}, [&](size_t group) { return groups_[group].cost; });
 }
 
-std::vector<int> ShardQueue::Take(int workers) {
-  std::vector<int> shard;
-  while (shard.empty() && !requeued_.empty()) {
-    shard = Unfinished(requeued_.front());
-    requeued_.pop_front();
-  }
-  if (!shard.empty()) return shard;
+std::vector<int> ShardQueue::Take(int workers, absl::Duration length) {
+  const int64_t share = queued_cost_ / (kShardsPerShare * std::max(workers, 1));
+  const double in_time =
+      absl::ToDoubleMilliseconds(length) * measured_cost_ / measured_milliseconds_;
+  const auto budget = static_cast<int64_t>(std::min(static_cast<double>(share), in_time));
+  std::vector<int> shard = TakeRequeued(budget);
 
-  const int64_t budget = queued_cost_ / (kShardsPerShare * std::max(workers, 1));
-  // A group that fills a shard by itself would be the tail if it waited for its turn.
-  while (workers > 1 && !by_cost_.empty() && groups_[by_cost_.back()].cost >= budget) {
+  // A group that fills a share by itself would be the tail if it waited for its turn.
+  while (shard.empty() && workers > 1 && !by_cost_.empty() &&
+         groups_[by_cost_.back()].cost >= share) {
     TakeGroup(groups_[by_cost_.back()], shard);
     by_cost_.pop_back();
-    if (!shard.empty()) return shard;
   }
+  if (!shard.empty()) return shard;
   for (int64_t cost = 0; next_group_ < groups_.size(); ++next_group_) {
     Group& group = groups_[next_group_];
     if (group.taken) continue;
@@ -61,23 +64,46 @@ std::vector<int> ShardQueue::Take(int workers) {
   return shard;
 }
 
-bool ShardQueue::MarkDone(int index) {
+bool ShardQueue::MarkDone(int index, double milliseconds) {
   if (done_[index]) return false;
   done_[index] = true;
   --unfinished_;
+  if (milliseconds > 0 && std::isfinite(milliseconds)) {
+    measured_cost_ = measured_cost_ * kMemory + costs_[index];
+    measured_milliseconds_ = measured_milliseconds_ * kMemory + milliseconds;
+  }
   return true;
 }
 
 void ShardQueue::HandBack(std::span<const int> shard) {
-  if (std::vector<int> rest = Unfinished(shard); !rest.empty()) {
-    requeued_.push_front(std::move(rest));
-  }
+  std::vector<int> rest = Unfinished(shard);
+  for (int index : rest) queued_cost_ += costs_[index];
+  if (!rest.empty()) requeued_.push_front(std::move(rest));
 }
 
 bool ShardQueue::Lose(std::span<const int> shard, int max_losses) {
   if (shard.size() == 1 && !done_[shard[0]] && ++losses_[shard[0]] >= max_losses) return true;
-  for (int index : Unfinished(shard)) requeued_.push_back({index});
+  for (int index : Unfinished(shard)) {
+    requeued_.push_back({index});
+    queued_cost_ += costs_[index];
+  }
   return false;
+}
+
+std::vector<int> ShardQueue::TakeRequeued(int64_t budget) {
+  std::vector<int> shard;
+  while (shard.empty() && !requeued_.empty()) {
+    std::vector<int>& front = requeued_.front();
+    auto next = front.begin();
+    for (; next != front.end() && (shard.empty() || costs_[*next] <= budget); ++next) {
+      queued_cost_ -= costs_[*next];
+      budget -= costs_[*next];
+      if (!done_[*next]) shard.push_back(*next);
+    }
+    front.erase(front.begin(), next);
+    if (front.empty()) requeued_.pop_front();
+  }
+  return shard;
 }
 
 void ShardQueue::TakeGroup(Group& group, std::vector<int>& shard) {

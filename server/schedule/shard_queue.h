@@ -1,22 +1,26 @@
 #pragma once
 
+#include <absl/time/time.h>
+
 #include <cstdint>
 #include <deque>
 #include <span>
-#include <string>
 #include <vector>
 
 namespace torchcts {
 
 // Cuts one run's cases into shards. A case is its position in the list given to the constructor.
 //
-// Shards shrink as the run goes on: few round trips at first, and no long tail at the end.
+// A shard lasts about a set time, by what this run's cases have taken so far. Towards the end
+// shards shrink further, so that there is no long tail.
 class ShardQueue {
  public:
   struct Case {
     int cost = 1;
-    // Cases with equal groups go into one shard. Empty: no group.
-    std::string group;
+    // Cases with equal groups go into one shard. 0: no group.
+    int group = 0;
+    // It has a result, or is in a shard that an earlier coordinator handed out.
+    bool taken = false;
   };
 
   // Keeps a task far below gRPC's message limit.
@@ -26,10 +30,10 @@ class ShardQueue {
   explicit ShardQueue(std::span<const Case> cases);
 
   // The next shard, sized for that many workers. Empty if every case is done or handed out.
-  std::vector<int> Take(int workers);
+  std::vector<int> Take(int workers, absl::Duration length = absl::InfiniteDuration());
 
-  // False if the case already had a result.
-  bool MarkDone(int index);
+  // False if the case already had a result. `milliseconds` is 0 where it is not known.
+  bool MarkDone(int index, double milliseconds = 0);
 
   // Requeues what is unfinished of a shard.
   void HandBack(std::span<const int> shard);
@@ -38,8 +42,11 @@ class ShardQueue {
   // true, and does not requeue, if the shard was one case that has now lost `max_losses` workers.
   bool Lose(std::span<const int> shard, int max_losses);
 
+  std::vector<int> Unfinished(std::span<const int> cases) const;
   // Cases with no result.
   size_t unfinished() const { return unfinished_; }
+  // Of those that wait for a worker.
+  int64_t queued_cost() const { return queued_cost_; }
 
  private:
   struct Group {
@@ -48,9 +55,10 @@ class ShardQueue {
     bool taken = false;
   };
 
+  std::vector<int> TakeRequeued(int64_t budget);
   void TakeGroup(Group& group, std::vector<int>& shard);
-  std::vector<int> Unfinished(std::span<const int> cases) const;
 
+  std::vector<int> costs_;
   std::vector<Group> groups_;  // In the order of their first cases.
   size_t next_group_ = 0;
   std::vector<size_t> by_cost_;  // The costliest last.
@@ -59,6 +67,9 @@ class ShardQueue {
   std::vector<bool> done_;
   std::vector<int> losses_;
   size_t unfinished_ = 0;
+  // Over the latest results. They start as a cautious guess.
+  double measured_cost_ = 100;
+  double measured_milliseconds_ = 100;
 };
 
 }  // namespace torchcts

@@ -16,9 +16,14 @@ using v1::RunEnd;
 absl::StatusOr<std::unique_ptr<Coordinator>> Coordinator::Start(CoordinatorOptions options,
                                                                 Store& store) {
   ASSIGN_OR_RETURN(std::vector<StoredRun> unfinished, store.UnfinishedRuns());
+  ASSIGN_OR_RETURN(const std::vector<v1::StoredLease> leases, store.Leases());
+  ASSIGN_OR_RETURN(const std::vector<v1::WorkerInfo> holds, store.Holds());
   std::unique_ptr<Coordinator> coordinator(new Coordinator(std::move(options), store));
   absl::MutexLock lock(coordinator->mu_);
-  for (StoredRun& stored : unfinished) RETURN_IF_ERROR(coordinator->Resume(std::move(stored)));
+  for (const v1::WorkerInfo& hold : holds) coordinator->scheduler_.SetHold(hold);
+  for (StoredRun& stored : unfinished) {
+    RETURN_IF_ERROR(coordinator->Resume(std::move(stored), leases));
+  }
   return coordinator;
 }
 
@@ -27,72 +32,108 @@ Coordinator::Coordinator(CoordinatorOptions options, Store& store)
       store_(store),
       contracts_(options_.built_in_contracts, options_.collected_contracts),
       scheduler_(options_.scheduler),
-      planning_thread_([this] { RunJobs(); }) {}
+      epoch_(options_.scheduler.first_lease_id),
+      planning_thread_([this] { RunJobs(); }),
+      commit_thread_([this] { RunCommits(); }) {}
 
 Coordinator::~Coordinator() {
   Stop();
   planning_thread_.join();
+  {
+    absl::MutexLock lock(mu_);
+    closing_ = true;
+    RequestCommit();
+  }
+  commit_thread_.join();
 }
 
 void Coordinator::Stop() {
   absl::MutexLock lock(mu_);
   stopping_ = true;
   work_offered_.SignalAll();
+  job_added_.Signal();
 }
 
 void Coordinator::Tick() {
-  absl::MutexLock lock(mu_);
+  absl::ReleasableMutexLock lock(mu_);
   const absl::Time now = options_.clock();
   for (const Scheduler::LostWorker& lost : scheduler_.Expire(now)) {
-    LogWarning(absl::StrCat("worker ", lost.name, " stopped answering; its work is requeued"));
-    if (!lost.given_up) continue;
+    ++statistics_.lost_workers_total;
+    LogWarning(absl::StrCat(lost.run_id.empty() ? "" : "run " + lost.run_id + ": ", "worker ",
+                            lost.name, " stopped answering"));
+    if (!lost.given_up && !lost.run_given_up) continue;
     Run& run = *FindRun(lost.run_id);
+    if (lost.run_given_up) {
+      End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE,
+                       absl::StrFormat("%d workers were lost while they loaded or probed the "
+                                       "backend; see the log of the last, %s",
+                                       options_.scheduler.max_worker_losses, lost.name)));
+    }
+    if (run.ledger.ended()) continue;
     google::protobuf::RepeatedPtrField<v1::CaseResult> results;
     results.Add(LostWorkersResult(run.ledger.case_id(*lost.given_up),
                                   options_.scheduler.max_worker_losses, lost.name));
-    Accept(run, results, /*attempt=*/0);
+    Accept(run, results, {&*lost.given_up, 1}, /*attempt=*/0, lost.name);
   }
-  for (const RunPtr& run : LiveRuns()) {
-    if (!Advance(run).ok() || run->ledger.ended()) continue;
-    CheckPatience(*run, now);
-    Save(*run).IgnoreError();  // The next tick tries again.
+  for (const auto& [id, run] : runs_) {
+    Advance(run);
+    if (!run->ledger.ended()) CheckPatience(*run, now);
+    if (!run->ledger.ended()) PostNews(*run, now);
   }
+  WakeWorkers();
+  const Committed committed = RequestCommit();
+  lock.Release();
+  committed.wait();
 }
 
-absl::Status Coordinator::Resume(StoredRun stored) {
+absl::Status Coordinator::Resume(StoredRun stored, std::span<const v1::StoredLease> leases) {
   auto run = std::make_shared<Run>();
-  run->id = std::move(stored.id);
+  run->id = stored.info.id();
+  run->submitted = std::move(stored.info);
+  run->detached = stored.detached;
   run->pins = std::move(stored.pins);
   while (true) {
-    ASSIGN_OR_RETURN(const auto events, store_.ReadEvents(run->id, run->ledger.sequence()));
+    ASSIGN_OR_RETURN(const auto events, store_.ReadEvents(run->id, run->saved_sequence));
     if (events.empty()) break;
     for (const v1::WatchRunResponse& event : events) run->ledger.Apply(event);
   }
-  run->feed.Committed(run->ledger.sequence(), /*ended=*/false);
+  run->feed.Resume(run->saved_sequence);
+  run->begun = run->ledger.planned();
   // A newer release may refuse what an older one took.
   const absl::StatusOr<RunRequest> request = RunRequest::Make(stored.spec);
   if (request.ok()) run->request = *request;
   Admit(run);
+  if (run->ledger.planned()) {
+    std::vector<int> leased;
+    for (const v1::StoredLease& lease : leases) {
+      if (lease.run_id() != run->id) continue;
+      leased.insert(leased.end(), lease.cases().begin(), lease.cases().end());
+      scheduler_.Restore(lease, options_.clock());
+    }
+    scheduler_.SetCases(run->id, run->ledger.MakeQueue(leased));
+  }
+  LogInfo(absl::StrFormat("run %s resumed with %d results", run->id, run->ledger.finished()));
   if (!request.ok()) {
     End(*run, MakeEnd(RunEnd::OUTCOME_INVALID_REQUEST, request.status().message()));
   }
-  LogInfo(absl::StrFormat("run %s resumed with %d results", run->id, run->ledger.finished()));
   return absl::OkStatus();
 }
 
 void Coordinator::Admit(const RunPtr& run) {
   const RunRequest& request = run->request;
-  std::vector<Chore> chores;
+  Scheduler::NewRun entry = {.id = run->id,
+                             .needs = request.needs(),
+                             .owner = run->submitted.owner(),
+                             .priority = request.spec.priority(),
+                             .epoch = ++epoch_};
+  entry.needs.same_as = run->ledger.device();
   for (const std::string& dtype : request.dtypes) {
-    if (!run->pins.contains(dtype)) chores.push_back({Chore::Kind::kPrepare, dtype});
+    if (!run->pins.contains(dtype)) entry.chores.push_back({Chore::Kind::kPrepare, dtype});
   }
   // Last, so that the worker probes while the coordinator plans.
-  if (request.probe && !run->ledger.probed()) chores.push_back({Chore::Kind::kProbe});
-  Needs needs = request.needs();
-  needs.same_as = run->ledger.device();
-  scheduler_.AddRun(run->id, std::move(needs), std::move(chores));
-  if (request.runs_cases()) scheduler_.SetCases(run->id, run->ledger.MakeQueue());
-  run->unwatched_since = options_.clock();
+  if (request.probe && !run->ledger.probed()) entry.chores.push_back({Chore::Kind::kProbe});
+  scheduler_.AddRun(std::move(entry));
+  run->last_served = run->unwatched_since = options_.clock();
   runs_.emplace(run->id, run);
 }
 
@@ -101,33 +142,32 @@ Coordinator::RunPtr Coordinator::FindRun(const std::string& run_id) {
   return place == runs_.end() ? nullptr : place->second;
 }
 
-std::vector<Coordinator::RunPtr> Coordinator::LiveRuns() {
-  std::vector<RunPtr> runs;
-  runs.reserve(runs_.size());
-  for (const auto& [id, run] : runs_) runs.push_back(run);
-  return runs;
-}
-
-void Coordinator::Emit(Run& run, v1::WatchRunResponse event, uint64_t attempt) {
-  event.set_sequence(run.ledger.sequence() + 1);
-  run.ledger.Apply(event);
-  run.unsaved.push_back({.event = std::move(event), .attempt = attempt});
-}
-
 void Coordinator::End(Run& run, RunEnd end) {
+  constexpr size_t kListedMessageBytes = 1024;
   if (run.ledger.ended()) return;
   LogInfo(absl::StrFormat("run %s ended: %s, %d passed, %d failed. %s", run.id,
                           RunEnd::Outcome_Name(end.outcome()), run.ledger.passed(),
                           run.ledger.failed(), end.message()));
+  ++statistics_.ended_total[end.outcome()];
+  v1::RunInfo info = Describe(run, /*with_assignments=*/false);
+  info.set_state(v1::RunInfo::STATE_ENDED);
+  info.clear_workers();
+  info.clear_waiting_for();
+  info.mutable_end()->set_outcome(end.outcome());
+  info.mutable_end()->set_exit_code(end.exit_code());
+  info.mutable_end()->set_message(TextHead(end.message(), kListedMessageBytes));
   scheduler_.RemoveRun(run.id);
   v1::WatchRunResponse event;
   *event.mutable_end() = std::move(end);
   Emit(run, std::move(event));
+  *info.mutable_end_time() = run.unsaved.back()->event.time();
+  run.ended = std::move(info);
+  if (run.ledger.finished() > 0) RequestLearning(FindRun(run.id));
 }
 
 void Coordinator::Accept(Run& run,
                          const google::protobuf::RepeatedPtrField<v1::CaseResult>& results,
-                         uint64_t attempt) {
+                         std::span<const int> cases, uint64_t attempt, const std::string& worker) {
   const int limit = run.request.spec.max_failures();
   int failed = run.ledger.failed();
   v1::WatchRunResponse event;
@@ -135,26 +175,36 @@ void Coordinator::Accept(Run& run,
     // Workers run ahead of their reports, so a batch may go on past the last failure allowed.
     if (limit > 0 && failed >= limit) break;
     const std::optional<int> index = run.ledger.FindUnfinished(result.id());
-    if (!index || !scheduler_.MarkDone(run.id, *index)) continue;
+    if (!index || std::ranges::find(cases, *index) == cases.end() ||
+        !scheduler_.MarkDone(run.id, *index, result.duration_ms())) {
+      continue;
+    }
     v1::CaseResult& accepted = *event.mutable_results()->add_results() = result;
+    accepted.set_attempt(attempt);
+    accepted.set_worker(worker);
     Vet(accepted);
     failed += IsFailure(accepted);
+    ++statistics_.results_total[accepted.status()];
   }
-  if (event.has_results()) Emit(run, std::move(event), attempt);
+  if (event.has_results()) Emit(run, std::move(event));
 }
 
-absl::Status Coordinator::Advance(const RunPtr& run) {
+void Coordinator::Advance(const RunPtr& run) {
   if (!run->ledger.ended()) TakeSteps(run);
-  const absl::Status saved = Save(*run);
-  work_offered_.SignalAll();
-  return saved;
+  WakeWorkers();
+}
+
+void Coordinator::WakeWorkers() {
+  if (std::exchange(offers_told_, scheduler_.offers()) != scheduler_.offers()) {
+    work_offered_.SignalAll();
+  }
 }
 
 void Coordinator::TakeSteps(const RunPtr& run) {
   const RunRequest& request = run->request;
   const RunLedger& ledger = run->ledger;
   if (!ledger.device()) {
-    const std::optional<v1::DeviceInfo> device = scheduler_.Bind(run->id);
+    const std::optional<v1::DeviceInfo> device = scheduler_.DeviceOf(run->id);
     if (!device) return;
     v1::WatchRunResponse event;
     *event.mutable_device() = *device;
@@ -181,60 +231,37 @@ void Coordinator::TakeSteps(const RunPtr& run) {
   if (request.spec.mode() != v1::RunSpec::MODE_COLLECT_CONTRACT ||
       end->outcome() != RunEnd::OUTCOME_COMPLETED) {
     End(*run, *std::move(end));
-  } else if (Save(*run).ok() && !std::exchange(run->collection_requested, true)) {
+  } else if (run->saved_sequence == ledger.sequence() &&
+             !std::exchange(run->collection_requested, true)) {
     RequestCollection(run);  // It reads the results back from the store.
   }
 }
 
-absl::Status Coordinator::Save(Run& run) {
-  if (run.unsaved.empty()) return absl::OkStatus();
-  if (const absl::Status status = store_.Append(run.id, run.unsaved); !status.ok()) {
-    const std::string text = absl::StrCat("the coordinator cannot write to its store (",
-                                          status.message(), "); the run goes on when it can");
-    if (!std::exchange(run.store_refused, true)) {
-      LogWarning(absl::StrCat("run ", run.id, ": ", text));
-      Post(run, text, /*notice=*/true);
-    }
-    return absl::UnavailableError(text);
-  }
-  run.store_refused = false;
-  run.unsaved.clear();
-  run.feed.Committed(run.ledger.sequence(), run.ledger.ended());
-  if (run.ledger.ended()) runs_.erase(run.id);
-  return absl::OkStatus();
-}
-
 void Coordinator::CheckPatience(Run& run, absl::Time now) {
-  constexpr absl::Duration kQuietWait = absl::Seconds(3);  // Workers take this long to start.
-  constexpr absl::Duration kReminder = absl::Seconds(30);
-  if (run.watchers == 0 && now - run.unwatched_since > options_.unwatched_grace) {
+  if (!run.detached && run.watchers == 0 && now - run.unwatched_since > options_.unwatched_grace) {
     End(run, MakeEnd(RunEnd::OUTCOME_CANCELLED,
                      absl::StrCat("cancelled, since nobody watched it for ",
                                   absl::FormatDuration(options_.unwatched_grace))));
     return;
   }
-  const std::string lack = scheduler_.WaitingFor(run.id);
-  if (lack.empty() || run.collection_requested) {
-    run.waiting_since.reset();
+  if (scheduler_.HasFit(run.id) || run.collection_requested) {
+    run.lacking_since.reset();
     return;
   }
-  if (!run.waiting_since) run.waiting_since = now;
-  const absl::Duration waited = now - *run.waiting_since;
+  if (!run.lacking_since) run.lacking_since = now;
+  const absl::Duration waited = now - *run.lacking_since;
+  const double own_limit = run.request.spec.worker_wait_seconds();
+  const absl::Duration limit = own_limit > 0 ? absl::Seconds(own_limit) : options_.worker_wait;
   // A private worker may have an executor to build, and its client hears if it gives up.
-  const bool starting = !options_.workers_are_replaced && !scheduler_.HasWorkers();
+  const bool starting = !options_.workers_are_replaced && scheduler_.workers() == 0;
   if (!options_.workers_are_replaced && run.ledger.device() &&
       waited >= options_.scheduler.lease_timeout) {
-    End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, absl::StrCat("the run needs ", lack)));
-  } else if (waited >= options_.worker_wait && !starting) {
-    End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE,
-                     absl::StrFormat("waited %s for %s. Start one with: %s",
-                                     absl::FormatDuration(options_.worker_wait), lack,
-                                     WorkerCommand(run.request.needs()))));
-  } else if (waited >= std::min(kQuietWait, options_.worker_wait / 2) &&
-             now - run.waiting_told >= kReminder) {
-    run.waiting_told = now;
-    Post(run, starting ? "starting the backend" : absl::StrCat("waiting for ", lack),
-         /*notice=*/false);
+    End(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, "the run needs " + scheduler_.Lack(run.id)));
+  } else if (waited >= limit && !starting) {
+    End(run,
+        MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE,
+                absl::StrFormat("waited %s for %s. Start one with: %s", absl::FormatDuration(limit),
+                                scheduler_.Lack(run.id), WorkerCommand(run.request.needs()))));
   }
 }
 

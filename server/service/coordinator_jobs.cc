@@ -9,11 +9,11 @@ namespace torchcts {
 using v1::RunEnd;
 
 void Coordinator::RunJobs() {
-  const auto has_news = [this] { return stopping_ || !jobs_.empty(); };
   while (true) {
     absl::AnyInvocable<void()> job;
     {
-      absl::MutexLock lock(mu_, absl::Condition(&has_news));
+      absl::MutexLock lock(mu_);
+      while (!stopping_ && jobs_.empty()) job_added_.Wait(&mu_);
       if (stopping_) return;
       job = std::move(jobs_.front());
       jobs_.pop_front();
@@ -22,8 +22,13 @@ void Coordinator::RunJobs() {
   }
 }
 
+void Coordinator::AddJob(absl::AnyInvocable<void()> job) {
+  jobs_.push_back(std::move(job));
+  job_added_.Signal();
+}
+
 void Coordinator::RequestContract(const RunPtr& run) {
-  jobs_.emplace_back([this, run, version = run->ledger.device()->pytorch_version()] {
+  AddJob([this, run, version = run->ledger.device()->pytorch_version()] {
     if (const absl::Status found = contracts_.Get(version).status(); !found.ok()) {
       EndFromJob(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, found.message()));
     }
@@ -31,14 +36,15 @@ void Coordinator::RequestContract(const RunPtr& run) {
 }
 
 void Coordinator::RequestPlan(const RunPtr& run) {
-  jobs_.emplace_back([this, run, device = *run->ledger.device(), pins = run->pins] {
+  AddJob([this, run, device = *run->ledger.device(), pins = run->pins] {
     absl::StatusOr<const FoundContract*> contract = nullptr;
     if (run->request.needs_contract()) contract = contracts_.Get(device.pytorch_version());
     if (!contract.ok()) {
       EndFromJob(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, contract.status().message()));
       return;
     }
-    auto plan = MakePlanEvents(run->request, device, pins, *contract, store_);
+    auto plan = MakePlanEvents(run->request, device, pins, *contract, store_,
+                               CostBook(options_.measured_costs, device, run->request.settings));
     if (!plan.ok()) {
       const bool invalid = absl::IsInvalidArgument(plan.status());
       EndFromJob(run,
@@ -48,12 +54,12 @@ void Coordinator::RequestPlan(const RunPtr& run) {
     }
     absl::MutexLock lock(mu_);
     run->plan = *std::move(plan);
-    Advance(run).IgnoreError();  // Tick() tries again.
+    Advance(run);
   });
 }
 
 void Coordinator::RequestCollection(const RunPtr& run) {
-  jobs_.emplace_back([this, run, version = run->ledger.device()->pytorch_version()] {
+  AddJob([this, run, version = run->ledger.device()->pytorch_version()] {
     constexpr size_t kMaxContractBytes = (4 << 20) - 1024;  // It travels in one message.
     absl::StatusOr<std::string> text = CollectContract(run->id, store_);
     if (text.ok() && text->size() > kMaxContractBytes) {
@@ -76,10 +82,18 @@ void Coordinator::RequestCollection(const RunPtr& run) {
   });
 }
 
+void Coordinator::RequestLearning(const RunPtr& run) {
+  // The ledger of a run that has ended no longer changes.
+  AddJob([this, run] {
+    CostBook(options_.measured_costs, *run->ledger.device(), run->request.settings)
+        .Learn(run->ledger);
+  });
+}
+
 void Coordinator::EndFromJob(const RunPtr& run, RunEnd end) {
   absl::MutexLock lock(mu_);
   End(*run, std::move(end));
-  Advance(run).IgnoreError();  // Tick() tries again.
+  WakeWorkers();
 }
 
 }  // namespace torchcts

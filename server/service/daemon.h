@@ -3,6 +3,7 @@
 #include <absl/status/statusor.h>
 #include <absl/synchronization/notification.h>
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
 #include <thread>
@@ -16,30 +17,44 @@
 namespace torchcts {
 
 struct DaemonOptions {
-  Address address;
+  std::vector<Address> addresses;
+  std::optional<Address> metrics_address;
   std::filesystem::path data_dir;
   // It serves one client, and its data directory goes with it.
   bool is_private = false;
-  // The clock, lease ids and folder of collected contracts are filled in.
+  // How long a run is kept after its end. 0: for ever.
+  double keep_days = 90;
+  int64_t max_wheel_mb = 2048;
+  // The clock, lease ids and folders in the data directory are filled in.
   CoordinatorOptions coordinator;
 };
 
-// A coordinator with its store, its clock and its socket. It serves until it is destroyed.
+// A coordinator with its store, its clock and its sockets. It serves until it is destroyed.
 class Daemon {
  public:
   static absl::StatusOr<std::unique_ptr<Daemon>> Start(DaemonOptions options);
   ~Daemon();
 
+  const std::vector<Address>& addresses() const { return server_->addresses(); }
+
  private:
   Daemon() = default;
+  void KeepTime();
+  void KeepPruning(absl::Duration keep);
 
+  // It moves only as the coordinator ticks. While the process is frozen or its disk stalls no
+  // heartbeat can come in, and that must not count against the workers.
+  std::atomic<int64_t> awake_milliseconds_ = 0;
   // In the order in which they start.
   Descriptor lock_;
   std::unique_ptr<Store> store_;
+  std::unique_ptr<Access> access_;
   std::unique_ptr<Coordinator> coordinator_;
+  std::shared_ptr<void> metrics_;
   std::unique_ptr<RpcServer> server_;
   absl::Notification stopping_;
   std::jthread ticker_;
+  std::jthread pruner_;
 };
 
 }  // namespace torchcts

@@ -38,15 +38,14 @@ absl::Status ContractShelf::Keep(const std::string& pytorch_version, const std::
   return WriteFile(file, text);
 }
 
-absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(const RunRequest& request,
-                                                                 const v1::DeviceInfo& device,
-                                                                 const Pins& pins,
-                                                                 const FoundContract* contract,
-                                                                 Store& store) {
+absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
+    const RunRequest& request, const v1::DeviceInfo& device, const Pins& pins,
+    const FoundContract* contract, Store& store, const CostBook& costs) {
   constexpr size_t kPartBytes = 512 << 10;
   ASSIGN_OR_RETURN(Plan plan,
                    PlanFromStore(request, device, pins,
                                  contract != nullptr ? &contract->contract : nullptr, store));
+  costs.Revise(plan.cases);
   plan.summary.set_local_contract(contract != nullptr && contract->is_local);
   std::vector<v1::WatchRunResponse> events;
   size_t bytes = 0;
@@ -71,7 +70,6 @@ absl::StatusOr<std::string> CollectContract(const std::string& run_id, Store& st
     ASSIGN_OR_RETURN(std::vector<v1::WatchRunResponse> events, store.ReadEvents(run_id, sequence));
     if (events.empty()) return BuildContractText(version, cases, results);
     for (v1::WatchRunResponse& event : events) {
-      sequence = event.sequence();
       if (event.has_device()) {
         version = event.device().pytorch_version();
       } else if (event.has_plan()) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/plan/contract.h"
+#include "server/service/cost_book.h"
 #include "server/service/run.h"
 #include "server/store/store.h"
 
@@ -32,11 +33,9 @@ class ContractShelf {
 };
 
 // The plan's parts, then its summary.
-absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(const RunRequest& request,
-                                                                 const v1::DeviceInfo& device,
-                                                                 const Pins& pins,
-                                                                 const FoundContract* contract,
-                                                                 Store& store);
+absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
+    const RunRequest& request, const v1::DeviceInfo& device, const Pins& pins,
+    const FoundContract* contract, Store& store, const CostBook& costs);
 
 // The contract that a run's stored plan and results amount to.
 absl::StatusOr<std::string> CollectContract(const std::string& run_id, Store& store);

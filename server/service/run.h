@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -25,6 +26,8 @@ struct RunRequest {
   bool has_plan() const;
   bool needs_contract() const;
   Needs needs() const;
+  // For RunInfo.
+  std::string Describe() const;
 
   v1::RunSpec spec;
   Manifest manifest;
@@ -45,10 +48,12 @@ class RunLedger {
 
   // The case's place among those to run, unless it has a result or is not one of them.
   std::optional<int> FindUnfinished(std::string_view case_id) const;
-  // The cases to run, those with results marked done.
-  ShardQueue MakeQueue() const;
+  // The cases to run. It hands out none that has a result or is `leased`.
+  ShardQueue MakeQueue(std::span<const int> leased = {}) const;
   v1::Task::Shard::Case ShardCase(int index) const;
   const std::string& case_id(int index) const { return cases_[index].id; }
+  // How long the whole case took. 0 if that is not known.
+  float milliseconds(int index) const { return cases_[index].milliseconds; }
 
   int64_t sequence() const { return sequence_; }
   const std::optional<v1::DeviceInfo>& device() const { return device_; }
@@ -64,8 +69,9 @@ class RunLedger {
   struct Case {
     std::string id;
     std::vector<std::string> trials;
+    // `taken` once it has a result.
     ShardQueue::Case weight;
-    bool done = false;
+    float milliseconds = 0;
   };
 
   int64_t sequence_ = 0;
@@ -73,8 +79,9 @@ class RunLedger {
   bool probed_ = false;
   bool planned_ = false;
   bool ended_ = false;
-  std::vector<Case> cases_;
-  absl::flat_hash_map<std::string, int> index_;
+  std::deque<Case> cases_;
+  absl::flat_hash_map<std::string_view, int> index_;  // Into cases_.
+  absl::flat_hash_map<std::string, int> groups_;      // While the plan comes in.
   int finished_ = 0;
   int passed_ = 0;
   int failed_ = 0;

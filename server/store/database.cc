@@ -89,6 +89,29 @@ absl::Status Database::Transaction(absl::FunctionRef<absl::Status()> body) {
   return status;
 }
 
+absl::Status Database::CopyTo(const std::filesystem::path& target,
+                              absl::FunctionRef<void()> pause) {
+  constexpr int kStepPages = 256;
+  const std::filesystem::path draft = target.string() + ".tmp";
+  std::error_code error;
+  std::filesystem::remove(draft, error);
+  const absl::Cleanup tidy = [&] { std::filesystem::remove(draft, error); };
+  {
+    ASSIGN_OR_RETURN(const std::unique_ptr<Database> copy, Open(draft));
+    // A sync would come in the last step, and hold up every writer.
+    RETURN_IF_ERROR(copy->Script(
+        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF"));
+    sqlite3_backup* backup = sqlite3_backup_init(copy->connection_, "main", connection_, "main");
+    if (backup == nullptr) return copy->Check(sqlite3_errcode(copy->connection_));
+    int code = SQLITE_OK;
+    while ((code = sqlite3_backup_step(backup, kStepPages)) == SQLITE_OK) pause();
+    sqlite3_backup_finish(backup);
+    RETURN_IF_ERROR(copy->Check(code));
+  }
+  std::filesystem::rename(draft, target, error);
+  return absl::ErrnoToStatus(error.value(), "cannot write " + target.string());
+}
+
 void Database::KeepLogOnClose() {
   sqlite3_db_config(connection_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
 }

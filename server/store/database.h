@@ -51,6 +51,10 @@ class Database {
   // Commits if `body` succeeds, and otherwise leaves no trace.
   absl::Status Transaction(absl::FunctionRef<absl::Status()> body);
 
+  // Writes a whole copy, in one file, or none. Between its steps it calls `pause`, during which the
+  // database may be used; what is written then reaches the copy too.
+  absl::Status CopyTo(const std::filesystem::path& target, absl::FunctionRef<void()> pause);
+
   // Closing normally folds the write-ahead log into the file. This leaves both as they are.
   void KeepLogOnClose();
 

@@ -11,6 +11,8 @@ BENCHMARKS = {
     "mutation": "the share of sim's seeded faults that a run catches",
     "clean": "false alarms of the complete template, on cpu and on sim",
     "install": "the packages, on PyPI's PyTorch and with empty caches",
+    "lab": "a coordinator under 500 workers and 50 watchers, and with a full store",
+    "chaos": "runs whose coordinator, workers and client are killed and frozen at random",
     "reach": "the operators that each check reaches; rewrites evidence/reach.json",
 }
 

@@ -3,9 +3,9 @@
 usage: python -m tests.bench.mutation_witness FAULT...
 
 It takes valid calls from PyTorch's own samples, or from contracts/overloads.jsonc where those have
-none, and gives them what each fault waits for. It prints a JSON object of the faults for which it has one of two kinds of evidence: CPU rejects every dtype
-that the fault needs, or the fault bent many calls and no bit of any result changed. A fault that
-it cannot trigger is not excused.
+none, and gives them what each fault waits for. It prints a JSON object of the faults for which it
+has one of two kinds of evidence: CPU rejects every dtype that the fault needs, or the fault bent
+many calls and no bit of any result changed. A fault that it cannot trigger is not excused.
 """
 
 from __future__ import annotations
@@ -212,7 +212,7 @@ def samples_of(overload: Any, calls: dict[Any, list[Arguments]]) -> Iterator[tup
 
 
 def is_refused_by_name(overload: Any, dtype: torch.dtype) -> bool:
-    """For an overload with no samples: whether CPU says of a made-up call that it lacks the dtype."""
+    """With no samples to go by: whether CPU says of a made-up call that it lacks the dtype."""
     made_up = {"Tensor": torch.ones(2, 2).to(dtype), "number": 1, "int": 1, "float": 1.0}
     arguments = {
         a.name: made_up.get(str(a.type))

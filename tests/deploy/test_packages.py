@@ -1,4 +1,4 @@
-"""The wheel, outside the checkout. It has no executor, so it builds one even for our own PyTorch."""
+"""The wheel, outside the checkout. It has no executor, so it builds one even for our PyTorch."""
 
 import os
 import re

@@ -2,72 +2,14 @@
 
 import signal
 import stat
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from tests.support.processes import Gate, is_alive, wait_until
-from tests.support.project import BIN_DIR, TIMEOUT_SECONDS, forward
+from tests.support.project import TIMEOUT_SECONDS, forward
 
 ABS, COS, SIN = map(forward, ["abs", "cos", "sin"])
 ALL_PASS = {ABS: "PASS", COS: "PASS", SIN: "PASS"}
-
-
-class Lab:
-    def __init__(self, project, folder):
-        self.project = project
-        self.folder = folder
-        self.socket = folder / "socket"
-        self.address = f"unix:{self.socket}"
-        self.processes = []
-
-    def start(self, program, *arguments):
-        log = self.folder / f"{len(self.processes)}.log"
-        with log.open("w") as file:
-            process = subprocess.Popen(
-                [BIN_DIR / program, *map(str, arguments)],
-                cwd=self.project.folder,
-                env=self.project.environment,
-                stderr=file,
-            )
-        process.log = log
-        self.processes.append(process)
-        return process
-
-    def daemon(self, *flags, address=None, data="data"):
-        """Returns once it listens, or has ended."""
-        where = ["--listen", address or self.address, "--data-dir", self.folder / data]
-        daemon = self.start("torchctsd", *where, *flags)
-        wait_until(
-            lambda: daemon.poll() is not None or "info: listening" in daemon.log.read_text(),
-            "the daemon listens",
-        )
-        return daemon
-
-    def worker(self, device="sim", module="gated"):
-        backend = ["--backend-import", module] if device == "sim" else []
-        return self.start("torchcts-worker", "--server", self.address, "--device", device, *backend)
-
-    def submit(self, *arguments):
-        client = self.project.start("run", "--server", self.address, *arguments)
-        self.processes.append(client)
-        return client
-
-    def run(self, *arguments):
-        return self.project.finish(self.submit(*arguments))
-
-
-@pytest.fixture
-def lab(project):
-    # pytest's own folders can be too deep for a socket.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        lab = Lab(project, Path(folder))
-        yield lab
-        for process in reversed(lab.processes):
-            process.kill()
-            process.wait()
 
 
 def refusal(process, code):
@@ -107,9 +49,12 @@ def test_a_second_daemon_is_refused_and_the_first_goes_on(lab):
 
 
 def test_bad_starts_are_explained(lab):
-    assert "unix:PATH" in refusal(lab.daemon(address="rig:5000"), 2)
+    assert "unix:PATH" in refusal(lab.daemon(address="rig"), 2)
+    assert "torchctsd init" in refusal(lab.daemon(address="127.0.0.1:0"), 1)
+    assert "needs tokens" in refusal(lab.daemon(address="tcp://127.0.0.1:0"), 1)
+    assert "in the clear" in refusal(lab.daemon(address="tcp://0.0.0.0:0"), 2)
     assert "No such file" in refusal(lab.daemon(address=f"unix:{lab.folder}/missing/socket"), 1)
-    assert "abacus" in refusal(lab.worker("abacus"), 2)
+    assert "abacus" in refusal(lab.worker("abacus", ""), 2)
     assert "must be a new folder" in refusal(lab.daemon("--private"), 1)
     assert (lab.folder / "data/store.sqlite").exists()
 

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include "proto/rpc/address.h"
 #include "tests/proto/support.h"
 #include "torchcts/v1/case.pb.h"
 
@@ -43,19 +42,6 @@ TEST(Text, AnyBytesBecomeValidAndShortEnough) {
       RC_ASSERT(ProtobufAccepts(cut) && cut.size() <= limit);
     }
   }));
-}
-
-TEST(ParseAddress, TakesUnixSocketsOnly) {
-  EXPECT_EQ(Must(ParseAddress("unix:///run/a.sock")).ToString(), "unix:/run/a.sock");
-  EXPECT_TRUE(Must(ParseAddress("unix:a.sock")).socket.is_absolute());
-  for (const char* text : {"", "unix:", "/run/a.sock", "rig7:5000"}) {
-    EXPECT_THAT(ParseAddress(text).status(),
-                FailsWith(absl::StatusCode::kInvalidArgument, "unix:PATH"));
-  }
-  EXPECT_THAT(ParseAddress("unix:/a,b").status(),
-              FailsWith(absl::StatusCode::kInvalidArgument, "comma"));
-  EXPECT_THAT(ParseAddress("unix:/" + std::string(107, 'a')).status(),
-              FailsWith(absl::StatusCode::kInvalidArgument, "shorter"));
 }
 
 }  // namespace

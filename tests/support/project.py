@@ -32,6 +32,10 @@ MANIFEST = {
 # The developer's own settings, which must not reach a test. The cache is shared on purpose.
 _FOREIGN = (
     "TORCHCTS_SERVER",
+    "TORCHCTS_SERVER_TIMEOUT",
+    "TORCHCTS_TOKEN",
+    "TORCHCTS_TOKEN_FILE",
+    "TORCHCTS_CA_FILE",
     "TORCHCTS_PYTHON",
     "TORCHCTS_NON_INTERACTIVE",
     "BACKEND_VALIDATOR_NON_INTERACTIVE",
@@ -61,6 +65,10 @@ class Finished:
     @property
     def statuses(self) -> dict[str, str]:
         return {case: record["status"] for case, record in self.result["results"].items()}
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.out)
 
     def expect(self, code: int) -> Finished:
         assert self.code == code, f"exit code {self.code}, not {code}\n{self.out}\n{self.err}"
@@ -95,9 +103,8 @@ class Project:
         return subprocess.Popen(
             [self.program, *map(str, arguments)],
             cwd=self.folder,
-            env=self.environment,
             text=True,
-            **{**pipes, **options},
+            **{**pipes, "env": self.environment, **options},
         )
 
     def finish(self, process: subprocess.Popen[str]) -> Finished:

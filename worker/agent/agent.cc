@@ -1,203 +1,183 @@
+// How a worker joins, waits and leaves.
 #include "worker/agent/agent.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
-#include <unistd.h>
+#include <google/protobuf/util/message_differencer.h>
 
-#include <array>
-
+#include "proto/shared/clock.h"
 #include "proto/shared/log.h"
 #include "proto/shared/platform.h"
 #include "proto/shared/random_id.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "proto/shared/version.h"
-#include "worker/agent/child_executor.h"
-#include "worker/agent/shard_runner.h"
 
 namespace torchcts {
 namespace {
 
-using Use = ExecutorPool::Use;
-
-constexpr size_t kMaxProblemBytes = 16 << 10;
-
-std::string HostName() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return ValidUtf8(name.data());
+// Of a reason, for a list of workers. Ours comes first, and a traceback has its cause last.
+std::string Gist(std::string_view reason) {
+  constexpr size_t kHeadBytes = 300;
+  constexpr size_t kTailBytes = 600;
+  if (reason.size() <= kHeadBytes + kTailBytes) return ValidUtf8(reason);
+  return TextHead(reason, kHeadBytes) + "\n" + TextTail(reason, kTailBytes);
 }
 
 }  // namespace
 
 Agent::Agent(AgentOptions options)
     : options_(std::move(options)),
-      pool_({.spawn = [this] { return Spawn(); },
-             .startup_limit = options_.startup_limit,
-             .slow_to_start = NeedsPythonHost(options_.backend)}),
-      samples_(options_.backend, pool_, [this] { return IsCancelled(); }) {}
-
-absl::StatusOr<std::unique_ptr<Executor>> Agent::Spawn() {
-  const auto cancelled = [this] { return IsCancelled(); };
-  ExecutorLibrary library;
-  if (NeedsPythonHost(options_.backend)) {
-    if (!torch_) {
-      ASSIGN_OR_RETURN(torch_, LocateTorch(Interpreter(options_.backend)));
-    }
-    // Each time, since an executor must never be loaded into a PyTorch that was rebuilt under it.
-    ASSIGN_OR_RETURN(library, EnsureExecutor(*torch_, {options_.on_build_progress, cancelled}));
-  }
-  return SpawnExecutor(ExecutorCommand(options_.backend, library), cancelled);
-}
+      bench_(options_.bench, [this] { return IsCancelled(); }),
+      samples_(options_.bench.backend, pool_, [this] { return IsCancelled(); }),
+      sites_(Interpreter(options_.bench.backend), [this] { return IsCancelled(); }) {}
 
 Agent::Ending Agent::Serve() {
+  const bool is_private = options_.bench.is_private;
   // gRPC starts while libtorch loads.
-  if (const absl::Status spawned = pool_.Warm(); !spawned.ok()) {
-    return GiveUpDevice(spawned.message());
-  }
+  absl::Status usable = is_private ? pool_.Warm() : absl::OkStatus();
   client_.emplace(options_.server);
-  if (const absl::Status started = pool_.Get(Use::kHost).status(); !started.ok()) {
-    return GiveUpDevice(started.message());
-  }
-  Introduce();
+  if (usable.ok()) usable = Join();
+  SetIdle(true);
 
   v1::LeaseTaskRequest request;
-  *request.mutable_worker() = worker_;
   absl::Status accepted;
-  while (accepted.ok() && !interrupted_) {
+  while (usable.ok() && accepted.ok() && !interrupted_) {
+    *request.mutable_worker() = worker_;
+    request.mutable_kept_runs()->Assign(sites_.runs().begin(), sites_.runs().end());
+    if (!run_id_.empty()) request.add_kept_runs(run_id_);
     const absl::StatusOr<v1::LeaseTaskResponse> response = client_->LeaseTask(request);
     accepted = response.status();
-    if (!response.ok() || !response->has_task()) continue;
+    if (!response.ok()) break;
+    request.clear_wedged();
     absl::Status outcome;
-    accepted = Work(response->task(), outcome);
-    if (absl::IsFailedPrecondition(outcome)) return GiveUpDevice(outcome.message());
+    if (response->has_task()) {
+      SetIdle(false);
+      accepted = Work(response->task(), outcome);
+      bench_.NoteHealth();
+      revoked_ = false;
+      SetIdle(true);
+    }
+    if (absl::IsFailedPrecondition(outcome) || absl::IsAborted(outcome)) {
+      if (is_private) return GiveUpDevice(outcome.message());
+      LogWarning(absl::StrCat("run ", response->task().run_id(), ": worker ", worker_.name(),
+                              " hands its cases back: ", outcome.message()));
+      run_id_.clear();
+      bench_.EndRun();
+      if (absl::IsAborted(outcome)) {
+        usable = Join();
+      } else {
+        request.set_wedged(Gist(outcome.message()));
+      }
+    } else {
+      usable = Heed(*response, request);
+    }
   }
+  if (!usable.ok()) return GiveUpDevice(usable.message());
   Ending ending;
   ending.reason.set_message(absl::StrCat("the coordinator refused: ", accepted.message()));
   return ending;
 }
 
+absl::Status Agent::Heed(const v1::LeaseTaskResponse& response, v1::LeaseTaskRequest& next) {
+  for (const std::string& run_id : response.ended_runs()) {
+    if (run_id == run_id_) {
+      bench_.EndRun();
+      run_id_.clear();
+    }
+    sites_.Remove(run_id);
+  }
+  const bool resumed = next.standing_by() && !response.quarantined();
+  if (response.quarantined() && !next.standing_by()) {
+    LogWarning(
+        absl::StrCat("worker ", worker_.name(), " is quarantined until `torchcts workers resume`"));
+  }
+  next.set_standing_by(response.quarantined());
+  if (next.epoch() != response.epoch() || resumed) {
+    // A backend that did not load may have been mended in ways that its files do not show.
+    const Backend& own = options_.bench.backend;
+    const bool try_again = !worker_.problem().empty() && run_id_.empty() && next.epoch() != 0 &&
+                           !(options_.allow_job_code && own.import.empty() && own.library.empty());
+    if (bench_.IsStale() || try_again) RETURN_IF_ERROR(Join());
+    next.set_epoch(response.epoch());
+  }
+  if (resumed && worker_.problem().empty()) {
+    run_id_.clear();
+    next.set_wedged(Gist(bench_.CheckHealth().message()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Agent::Join() {
+  const Backend& own = options_.bench.backend;
+  const bool is_first = worker_.id().empty();
+  run_id_.clear();
+  v1::Worker worker;
+  absl::StatusOr<v1::DeviceInfo> device = bench_.DescribeOwn();
+  // The runs may bring the only backend there is. And a worker outlasts a broken build of its own.
+  const bool needs_no_backend =
+      options_.allow_job_code && own.import.empty() && own.library.empty() && own.device != "auto";
+  if (!device.ok() && (needs_no_backend || !is_first)) {
+    worker.set_problem(TextTail(device.status().message(), 1024));
+    device =
+        bench_.DescribeWithoutBackend(is_first ? own.device
+                                               : absl::StrCat(worker_.device().device_name(), ":",
+                                                              worker_.device().device_index()));
+  }
+  RETURN_IF_ERROR(device.status());
+
+  worker.set_protocol(kProtocol);
+  worker.set_id(worker_.id());
+  worker.set_host(HostName());
+  worker.set_name(!options_.name.empty() ? ValidUtf8(options_.name)
+                                         : absl::StrCat(worker.host(), "/", device->device_name(),
+                                                        ":", device->device_index()));
+  worker.set_requested_device(ValidUtf8(own.device));
+  *worker.mutable_device() = *device;
+  worker.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
+  worker.set_allows_job_code(options_.allow_job_code);
+  if (google::protobuf::util::MessageDifferencer::Equals(worker, worker_)) return absl::OkStatus();
+
+  if (!is_first) {
+    v1::LeaveRequest request;
+    *request.mutable_worker() = worker_;
+    request.set_problem("its backend or PyTorch changed");
+    client_->Leave(request);
+  }
+  worker.set_id(RandomId());
+  LogInfo(absl::StrFormat(
+      "worker %s is ready: PyTorch %s%s%s", worker.name(), device->pytorch_version(),
+      worker.problem().empty() ? "" : ", but with no backend of its own: ", worker.problem()));
+  absl::MutexLock lock(mu_);
+  worker_ = std::move(worker);
+  return absl::OkStatus();
+}
+
 void Agent::Leave(const std::string& problem) {
-  if (!joined_.HasBeenNotified()) return;
+  sites_.RemoveAll();
+  absl::MutexLock lock(mu_);
+  if (worker_.id().empty()) return;
   v1::LeaveRequest request;
   *request.mutable_worker() = worker_;
   request.set_problem(problem);
   client_->Leave(request);
 }
 
-void Agent::Introduce() {
-  const std::string host = HostName();
-  worker_.set_protocol(kProtocol);
-  worker_.set_id(RandomId());
-  worker_.set_name(absl::StrCat(host, "/", getpid()));
-  worker_.set_requested_device(ValidUtf8(options_.backend.device));
-  v1::DeviceInfo& device = *worker_.mutable_device() = pool_.hello().device();
-  device.set_hardware_key(HardwareKey(device, host, SystemMemoryBytes()));
-  device.set_backend_import(ValidUtf8(options_.backend.import));
-  device.set_backend_library(ValidUtf8(options_.backend.library));
-  joined_.Notify();
-  LogInfo(absl::StrFormat("worker %s is ready: device %s:%d, PyTorch %s", worker_.name(),
-                          device.device_name(), device.device_index(), device.pytorch_version()));
+absl::Duration Agent::IdleTime() const {
+  absl::MutexLock lock(mu_);
+  return idle_since_ ? SteadyNow() - *idle_since_ : absl::ZeroDuration();
+}
+
+void Agent::SetIdle(bool idle) {
+  absl::MutexLock lock(mu_);
+  idle_since_ = idle ? std::optional(SteadyNow()) : std::nullopt;
 }
 
 Agent::Ending Agent::GiveUpDevice(std::string_view problem) {
+  constexpr size_t kMaxProblemBytes = 16 << 10;
   Ending ending = {.device_unusable = true, .reason = pool_.refusal()};
   ending.reason.set_message(TextHead(problem, kMaxProblemBytes));
   return ending;
-}
-
-absl::Status Agent::Work(const v1::Task& task, absl::Status& outcome) {
-  LogDebug(absl::StrFormat("run %s: lease %d, %d cases", task.run_id(), task.lease_id(),
-                           task.shard().cases_size()));
-  revoked_ = false;
-  Reporter reporter(*client_, worker_, task, revoked_);
-  if (task.run_id() != run_id_) {
-    LogInfo(absl::StrCat("working on run ", task.run_id()));
-    pool_.BeginRun(task.settings(), /*keep=*/options_.is_private && run_id_.empty());
-    run_id_ = task.run_id();
-    verified_.clear();
-  }
-
-  v1::FinishTaskRequest finish;
-  absl::StatusOr<v1::PackedCatalog> catalog;
-  if (task.has_probe()) {
-    outcome = Probe(task.probe(), finish);
-  } else if (task.has_prepare()) {
-    catalog = Prepare(task.prepare(), reporter, finish);
-    outcome = catalog.status();
-  } else {
-    outcome = RunCases(task.shard(), reporter);
-  }
-  RETURN_IF_ERROR(reporter.Flush());
-
-  if (absl::IsCancelled(outcome) || absl::IsFailedPrecondition(outcome)) return absl::OkStatus();
-  if (!outcome.ok()) finish.set_problem(TextHead(outcome.message(), kMaxProblemBytes));
-  if (finish.outcome_case() == v1::FinishTaskRequest::OUTCOME_NOT_SET) return absl::OkStatus();
-  *finish.mutable_worker() = worker_;
-  finish.set_lease_id(task.lease_id());
-  ASSIGN_OR_RETURN(const v1::FinishTaskResponse response, client_->FinishTask(finish));
-  if (!response.catalog_wanted() || !catalog.ok()) return absl::OkStatus();
-  RETURN_IF_ERROR(client_->UploadCatalog(*catalog));
-  return client_->FinishTask(finish).status();
-}
-
-absl::Status Agent::Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& finish) {
-  constexpr size_t kMaxNoteBytes = 2048;
-  v1::ExecutorRequest request;
-  *request.mutable_probe()->mutable_dtypes() = task.dtypes();
-  request.mutable_probe()->set_thorough(task.thorough());
-  auto& probes = *finish.mutable_probed()->mutable_probes();
-  for (bool again = true; again;) {
-    ASSIGN_OR_RETURN(const Answer answer, pool_.Ask(Use::kDevice, request, pool_.trial_limit()));
-    probes.MergeFrom(answer.reply.probes().probes());
-    if (!answer.demise) break;
-    // The executor names each probe as a trial: "KIND NAME".
-    const std::string& name = answer.demise->trial;
-    const size_t space = name.find(' ');
-    const bool named =
-        space != std::string::npos && !std::ranges::count(request.probe().skip(), name);
-    v1::Probe& probe = *probes.Add();
-    probe.set_kind(named ? name.substr(0, space) : "capability");
-    probe.set_name(named ? name.substr(space + 1) : "probes");
-    probe.set_error_type(answer.demise->death.timed_out() ? "TimeoutError" : "ProcessCrash");
-    probe.set_note(absl::StrCat("the executor ", DescribeDemise(answer)));
-    request.mutable_probe()->add_skip(name);
-    again = named && task.thorough();  // A run does not wait for mere diagnostics.
-  }
-  for (v1::Probe& probe : probes) {
-    probe.set_note(TextHead(probe.note(), kMaxNoteBytes));
-    // What failed may have left the process broken, and a probe must not change a result.
-    if (!probe.ok()) pool_.Retire();
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<v1::PackedCatalog> Agent::Prepare(const v1::Task::Prepare& task, Reporter& reporter,
-                                                 v1::FinishTaskRequest& finish) {
-  ASSIGN_OR_RETURN(const std::string digest,
-                   samples_.EnsureCorpus(task.dtype(), task.force(), reporter));
-  verified_[task.dtype()] = digest;
-  ASSIGN_OR_RETURN(v1::PackedCatalog catalog, samples_.GetCatalog(task.dtype(), digest));
-  finish.mutable_prepared()->set_corpus_digest(digest);
-  finish.mutable_prepared()->set_catalog_digest(catalog.digest());
-  return catalog;
-}
-
-absl::Status Agent::RunCases(const v1::Task::Shard& shard, Reporter& reporter) {
-  for (const auto& [dtype, wanted] : shard.corpus_digests()) {
-    if (!verified_.contains(dtype)) {
-      ASSIGN_OR_RETURN(std::string digest, samples_.EnsureCorpus(dtype, false, reporter));
-      verified_[dtype] = std::move(digest);
-    }
-    if (verified_[dtype] != wanted) {
-      return absl::InternalError(absl::StrFormat(
-          "worker %s has other %s samples than the run was planned on; delete %s on each worker",
-          worker_.name(), dtype, pool_.hello().corpus_dir()));
-    }
-  }
-  return RunShard(pool_, shard,
-                  {.on_start = [&](const std::string& id) { reporter.Started(id); },
-                   .on_result = [&](v1::CaseResult done) { reporter.AddResult(std::move(done)); }});
 }
 
 }  // namespace torchcts

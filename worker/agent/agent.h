@@ -2,31 +2,28 @@
 #pragma once
 
 #include <absl/status/status.h>
-#include <absl/synchronization/notification.h>
+#include <absl/synchronization/mutex.h>
 
 #include <atomic>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "proto/rpc/address.h"
-#include "worker/agent/backend.h"
 #include "worker/agent/coordinator_client.h"
-#include "worker/agent/executor_pool.h"
 #include "worker/agent/reporter.h"
 #include "worker/agent/samples.h"
+#include "worker/agent/wheel_sites.h"
+#include "worker/agent/workbench.h"
 
 namespace torchcts {
 
 struct AgentOptions {
-  Address server;
-  Backend backend;
-  absl::Duration startup_limit = absl::Minutes(5);
-  // It was started for one run, just now.
-  bool is_private = false;
-  // Hears how the executor's build goes, where one is needed.
-  decltype(BuildListener::on_progress) on_build_progress;
+  Endpoint server;
+  WorkbenchOptions bench;
+  // Empty: HOST/DEVICE:INDEX.
+  std::string name;
+  std::map<std::string, std::string> labels;
+  bool allow_job_code = false;
 };
 
 class Agent {
@@ -42,19 +39,29 @@ class Agent {
   // Works until it cannot go on.
   Ending Serve();
 
-  // For another thread, in a process that is about to exit. After Interrupt(), no executor's death
-  // is charged to a case.
+  // These are for another thread.
+
+  // Since it joined, or last had a task. Zero before that, and during a task.
+  absl::Duration IdleTime() const;
+  // In a process that is about to exit. After it, no executor's death is charged to a case.
   void Interrupt() { interrupted_ = true; }
-  // Hands back the work in hand, if the worker has joined.
+  // Hands back the work in hand, if the worker has joined, and deletes the runs' wheels.
   void Leave(const std::string& problem);
 
  private:
   bool IsCancelled() const { return revoked_ || interrupted_; }
-  absl::StatusOr<std::unique_ptr<Executor>> Spawn();
-  void Introduce();
+  void SetIdle(bool idle);
   Ending GiveUpDevice(std::string_view problem);
+  // Describes the worker as it is now, under a new id if that has changed.
+  absl::Status Join();
+  // What a reply asks for beside a task. An error ends the worker.
+  absl::Status Heed(const v1::LeaseTaskResponse& response, v1::LeaseTaskRequest& next);
+
   // `outcome` gets what became of the task. The status is the coordinator's.
   absl::Status Work(const v1::Task& task, absl::Status& outcome);
+  // Leaves `finish` with `declined` if the run's own backend does not work here.
+  absl::Status BeginRun(const v1::Task& task, v1::FinishTaskRequest& finish);
+  absl::StatusOr<v1::DeviceInfo> LoadJobCode(const v1::Task& task);
   absl::Status Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& finish);
   absl::StatusOr<v1::PackedCatalog> Prepare(const v1::Task::Prepare& task, Reporter& reporter,
                                             v1::FinishTaskRequest& finish);
@@ -63,14 +70,18 @@ class Agent {
   const AgentOptions options_;
   std::atomic<bool> revoked_ = false;
   std::atomic<bool> interrupted_ = false;
-  std::optional<TorchInstall> torch_;
-  ExecutorPool pool_;
+  Workbench bench_;
+  ExecutorPool& pool_ = bench_.pool();
   Samples samples_;
-  // Both are fixed once `joined_` is notified.
+  WheelSites sites_;
+
+  // Only Serve()'s thread writes these, and so it reads them with no lock.
+  mutable absl::Mutex mu_;
   std::optional<CoordinatorClient> client_;
   v1::Worker worker_;
-  absl::Notification joined_;
+  std::optional<absl::Time> idle_since_;
 
+  // The run that the executors are set up for.
   std::string run_id_;
   // By dtype, the digests of the corpora that were verified for this run.
   std::map<std::string, std::string> verified_;

@@ -15,7 +15,6 @@ namespace fs = std::filesystem;
 
 ProcessOptions ChildOptions() {
   ProcessOptions options = {.expendable = true};
-  options.environment["TORCHCTS_TOKEN"] = std::nullopt;
   options.environment["PYTHONSAFEPATH"] = std::nullopt;  // Our scripts import their neighbours.
   // Tensors are small, and workers are the way to use more cores.
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
@@ -41,7 +40,7 @@ std::string Interpreter(const Backend& backend) {
 
 bool NeedsPythonHost(const Backend& backend) {
   const std::optional<fs::path> built_in = BuiltInPython();
-  if (!backend.import.empty() || !built_in) return true;
+  if (backend.in_python || !backend.import.empty() || !built_in) return true;
   const fs::path python = Interpreter(backend);
   // A virtual environment's interpreter is a link to its base's, so the folders must match too.
   std::error_code error;
@@ -58,6 +57,7 @@ ProcessOptions ExecutorCommand(const Backend& backend, const ExecutorLibrary& li
     command = {Interpreter(backend), ShareDir() / "worker" / "host.py", "--library", library.path};
     if (!backend.import.empty())
       command.insert(command.end(), {"--backend-import", backend.import});
+    if (!backend.site.empty()) command.insert(command.end(), {"--site", backend.site});
     command.emplace_back("--");
   } else {
     command = {BinDir() / "torchcts-executor"};

@@ -17,6 +17,10 @@ struct Backend {
   std::string python;
   std::string import;
   std::string library;
+  // A folder that must hold `import`, and goes first on Python's path.
+  std::string site;
+  // Even where the native host would do, since another run's backend will need the interpreter.
+  bool in_python = false;
 };
 
 // Whether the executor must run inside an interpreter, which takes seconds to start.

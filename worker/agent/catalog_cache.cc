@@ -12,17 +12,9 @@ namespace fs = std::filesystem;
 
 constexpr char kExtension[] = ".catalog";
 
-// It names the catalog to the coordinator, and serves as the file's checksum.
-std::string Digest(const v1::PackedCatalog& catalog, const std::string& corpus_digest) {
-  std::string digests = corpus_digest;
-  for (const std::string& part : catalog.parts()) absl::StrAppend(&digests, " ", Sha256(part));
-  return Sha256(digests);
-}
-
 }  // namespace
 
-v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog,
-                              const std::string& corpus_digest) {
+v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog) {
   constexpr size_t kPartBytes = 1 << 20;
   v1::PackedCatalog packed;
   std::string* part = packed.add_parts();
@@ -33,7 +25,7 @@ v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog,
     *one.add_cases() = info;
     *part += one.SerializeAsString();
   }
-  packed.set_digest(Digest(packed, corpus_digest));
+  packed.set_digest(Sha256OfParts(packed.parts()));
   return packed;
 }
 
@@ -41,7 +33,7 @@ std::optional<v1::PackedCatalog> CatalogCache::Load(const Key& key) const {
   const absl::StatusOr<std::string> bytes = ReadFile(FileOf(key));
   v1::PackedCatalog catalog;
   if (!bytes.ok() || !catalog.ParseFromString(*bytes) ||
-      catalog.digest() != Digest(catalog, key.corpus_digest)) {
+      catalog.digest() != Sha256OfParts(catalog.parts())) {
     return std::nullopt;
   }
   return catalog;

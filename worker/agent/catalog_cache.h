@@ -12,8 +12,7 @@
 
 namespace torchcts {
 
-v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog,
-                              const std::string& corpus_digest);
+v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog);
 
 // Safe for many workers at once.
 class CatalogCache {

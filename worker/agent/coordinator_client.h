@@ -2,9 +2,10 @@
 
 #include <absl/status/statusor.h>
 
-#include <memory>
+#include <atomic>
+#include <filesystem>
 
-#include "proto/rpc/address.h"
+#include "proto/rpc/connection.h"
 #include "torchcts/v1/worker_service.pb.h"
 
 namespace torchcts {
@@ -13,20 +14,26 @@ namespace torchcts {
 // write, so an error is final. Thread-safe.
 class CoordinatorClient {
  public:
-  explicit CoordinatorClient(const Address& address);
-  ~CoordinatorClient();
+  explicit CoordinatorClient(const Endpoint& endpoint) : connection_(endpoint) {}
 
   absl::StatusOr<v1::LeaseTaskResponse> LeaseTask(const v1::LeaseTaskRequest& request);
   absl::StatusOr<v1::ReportProgressResponse> ReportProgress(
       const v1::ReportProgressRequest& request);
   absl::StatusOr<v1::FinishTaskResponse> FinishTask(const v1::FinishTaskRequest& request);
   absl::Status UploadCatalog(const v1::PackedCatalog& catalog);
+  // Aborted if the lease has lapsed.
+  absl::Status DownloadWheel(const v1::DownloadWheelRequest& request,
+                             const std::filesystem::path& file);
   // Tries once, briefly. A coordinator that does not hear it misses the heartbeat instead.
   void Leave(const v1::LeaveRequest& request);
 
  private:
-  struct Connection;
-  std::unique_ptr<Connection> connection_;
+  absl::Status Retry(absl::FunctionRef<absl::Status()> call);
+  template <typename Response>
+  absl::StatusOr<Response> Call(const google::protobuf::Message& request);
+
+  Connection connection_;
+  std::atomic<bool> dialled_ = false;
 };
 
 }  // namespace torchcts

@@ -15,13 +15,16 @@ absl::Status ExecutorPool::Warm() {
   return absl::OkStatus();
 }
 
-void ExecutorPool::BeginRun(const v1::RunSettings& settings, bool keep) {
-  settings_ = settings;
-  if (!keep) {
-    Retire();
-    spare_.reset();
-  }
+void ExecutorPool::Clear() {
+  Retire();
+  spare_.reset();
+  wants_spare_ = false;
   baseline_ = Baseline::kUnknown;
+}
+
+void ExecutorPool::BeginRun(const v1::RunSettings& settings, bool known_healthy) {
+  settings_ = settings;
+  baseline_ = known_healthy ? Baseline::kHealthy : Baseline::kUnknown;
   in_doubt_ = true;
   wants_spare_ = settings.executor_per_case();
   if (current_) Configure();
@@ -89,6 +92,7 @@ absl::Status ExecutorPool::Start() {
   current_ = *std::move(executor);
 
   ASSIGN_OR_RETURN(const Answer answer, current_->Receive(options_.startup_limit));
+  RETURN_IF_ERROR(options_.check_unchanged());
   if (answer.demise) {
     return absl::FailedPreconditionError(
         absl::StrCat("the backend did not load: its process ", DescribeDemise(answer)));
@@ -103,9 +107,9 @@ absl::Status ExecutorPool::Start() {
     return absl::FailedPreconditionError(absl::StrCat("device ", hello_->device().device_name(),
                                                       " is gone; found ", device.device_name()));
   }
-  if (device.executor_build() != hello_->device().executor_build()) {
-    return absl::FailedPreconditionError(
-        "PyTorch or the executor was rebuilt after this worker started; start it again");
+  if (device.executor_build() != hello_->device().executor_build() ||
+      answer.reply.hello().corpus_dir() != hello_->corpus_dir()) {
+    return absl::AbortedError("PyTorch or torchcts was rebuilt during the run");
   }
   Configure();
   return absl::OkStatus();

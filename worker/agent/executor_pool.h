@@ -15,11 +15,14 @@ namespace torchcts {
 using RunCase = v1::ExecutorRequest::RunCase;
 
 // Keeps a worker supplied with an executor that works. Its errors are Cancelled, when the task was
-// revoked, and FailedPrecondition, when the device cannot be used and the worker must give up.
+// revoked; Aborted, when what it loads was rebuilt; and FailedPrecondition, when the device cannot
+// be used.
 class ExecutorPool {
  public:
   struct Options {
     std::function<absl::StatusOr<std::unique_ptr<Executor>>()> spawn;
+    // Asked once an executor has loaded.
+    std::function<absl::Status()> check_unchanged = absl::OkStatus;
     // Also the limit on requests that are no trial, such as listing cases.
     absl::Duration startup_limit = absl::Minutes(5);
     // Once an executor has had to be replaced, keep another warming.
@@ -36,9 +39,14 @@ class ExecutorPool {
 
   // Starts an executor for a later Get(), and does not wait for it.
   absl::Status Warm();
-  // With `keep`, the executor that was started for no run yet serves this one. Otherwise it is
-  // replaced, so that a backend rebuilt since then is the one tested.
-  void BeginRun(const v1::RunSettings& settings, bool keep);
+  // Unless it is `known_healthy`, a backend that fails its first health check is tested anyway.
+  void BeginRun(const v1::RunSettings& settings, bool known_healthy);
+  // Kills every executor, and starts no spare.
+  void Clear();
+  // The next executor may be of another build or device.
+  void Forget() { hello_.reset(); }
+  // Since the last BeginRun() or Clear().
+  bool was_healthy() const { return baseline_ == Baseline::kHealthy; }
 
   // The current executor, or a new one. It is configured for the run.
   absl::StatusOr<Executor*> Get(Use use);

@@ -7,7 +7,10 @@ namespace torchcts {
 
 Reporter::Reporter(CoordinatorClient& client, const v1::Worker& worker, const v1::Task& task,
                    std::atomic<bool>& revoked)
-    : client_(client), revoked_(revoked), heartbeat_(absl::Seconds(task.heartbeat_seconds())) {
+    : client_(client),
+      revoked_(revoked),
+      heartbeat_(absl::Seconds(task.heartbeat_seconds())),
+      batch_time_(absl::Seconds(task.batch_seconds())) {
   *heading_.mutable_worker() = worker;
   heading_.set_run_id(task.run_id());
   heading_.set_lease_id(task.lease_id());
@@ -57,21 +60,22 @@ absl::Status Reporter::Flush() {
 }
 
 void Reporter::Loop() {
-  constexpr absl::Duration kBatchTime = absl::Milliseconds(50);
   const auto must_wake = [this] { return urgent_ || closing_; };
+  const auto has_news = [this] { return HasNews() || closing_; };
   for (absl::Time last_sent = SteadyNow();;) {
     v1::ReportProgressRequest request;
     {
       absl::MutexLock lock(mu_);
-      mu_.AwaitWithTimeout(absl::Condition(&must_wake), kBatchTime);
+      mu_.AwaitWithTimeout(absl::Condition(&must_wake), last_sent + batch_time_ - SteadyNow());
+      mu_.AwaitWithTimeout(absl::Condition(&has_news), last_sent + heartbeat_ - SteadyNow());
       if (closing_) return;
-      if (!urgent_ && !HasNews() && SteadyNow() - last_sent < heartbeat_) continue;
       request = TakeBatch();
       sending_ = true;
     }
     last_sent = SteadyNow();
     const absl::StatusOr<v1::ReportProgressResponse> response = client_.ReportProgress(request);
     if (!response.ok() || response->revoked()) revoked_ = true;
+    if (response.ok() && response->yield()) should_yield_ = true;
     absl::MutexLock lock(mu_);
     sending_ = false;
     status_ = response.status();

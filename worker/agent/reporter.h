@@ -28,6 +28,8 @@ class Reporter {
   void AddNotice(const std::string& text);
   void Recording(const std::string& dtype, int64_t done, int64_t total);
 
+  bool should_yield() const { return should_yield_; }
+
   // Returns once the coordinator has committed all that was added, or has refused it.
   absl::Status Flush();
 
@@ -38,7 +40,9 @@ class Reporter {
 
   CoordinatorClient& client_;
   std::atomic<bool>& revoked_;
+  std::atomic<bool> should_yield_ = false;
   const absl::Duration heartbeat_;
+  const absl::Duration batch_time_;
   v1::ReportProgressRequest heading_;  // What every report says.
 
   absl::Mutex mu_;

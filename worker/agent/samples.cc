@@ -39,7 +39,7 @@ absl::StatusOr<v1::PackedCatalog> Samples::GetCatalog(const std::string& dtype,
   request.set_list_cases(dtype);
   ASSIGN_OR_RETURN(const v1::ExecutorReply reply,
                    Ask(request, absl::StrCat("list the ", dtype, " cases")));
-  v1::PackedCatalog catalog = PackCatalog(reply.catalog(), corpus_digest);
+  v1::PackedCatalog catalog = PackCatalog(reply.catalog());
   if (const absl::Status saved = cache_.Save(key, catalog); !saved.ok()) {
     LogInfo(absl::StrCat("the catalog is not cached: ", saved.message()));
   }
@@ -68,6 +68,7 @@ absl::Status Samples::Record(const std::string& dtype, bool force, Reporter& rep
   constexpr size_t kErrorBytes = 4096;
   // A dtype takes seconds. This leaves room for a slow machine, and for another's lock.
   constexpr absl::Duration kLimit = absl::Minutes(30);
+  RETURN_IF_ERROR(pool_.Get(ExecutorPool::Use::kHost).status());  // Its hello names the folder.
   LogInfo(absl::StrCat("recording the ", dtype, " samples"));
   reporter.Recording(dtype, 0, 0);
   const auto on_line = [&](std::string_view line) {

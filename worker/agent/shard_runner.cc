@@ -119,6 +119,10 @@ absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
     if (!survived) result->set_duration_ms(absl::ToDoubleMilliseconds(SteadyNow() - began));
     listener.on_result(*std::move(result));
     ++next;
+    if (next < shard.cases_size() && listener.should_yield()) {
+      pool.Retire();  // It has been sent the next cases already.
+      return absl::CancelledError("the rest of the shard is handed back");
+    }
     if (!survived || per_case) break;
   }
   return absl::OkStatus();

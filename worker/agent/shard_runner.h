@@ -13,6 +13,8 @@ namespace torchcts {
 struct ShardListener {
   std::function<void(const std::string& case_id)> on_start;
   std::function<void(v1::CaseResult)> on_result;
+  // Asked after each case. True leaves the rest of the shard with no result.
+  std::function<bool()> should_yield = [] { return false; };
 };
 
 // Gives each case of the shard one result, in order, whatever its executors die of. The errors are

@@ -7,8 +7,10 @@ import ctypes
 import importlib
 import io
 import os
+import site
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 IMPORT_FAILED = 3
@@ -17,6 +19,8 @@ IMPORT_FAILED = 3
 def describe_device(torch: Any, name: str) -> list[str]:
     """Executor flags for what only a device's Python module can tell."""
     kind, _, index = name.partition(":")
+    if kind == "auto":
+        kind = getattr(torch.accelerator.current_accelerator(), "type", "cpu")
     module = getattr(torch, kind, None)
     if kind == "cpu" or not hasattr(module, "get_device_properties"):
         return []
@@ -32,6 +36,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", required=True, help="libtorchcts_executor.so")
     parser.add_argument("--backend-import", help="a module that registers the device")
+    parser.add_argument("--site", type=Path, help="the folder of a wheel that holds that module")
     parser.add_argument("arguments", nargs="*", help="the executor's own, after --")
     options = parser.parse_args()
 
@@ -40,13 +45,23 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(line_buffering=True)
     # A backend is looked for as `python -c` would, and not among our own modules.
-    sys.path[0] = os.getcwd()
+    sys.path[0] = str(options.site or os.getcwd())
+    if options.site:
+        site.addsitedir(sys.path[0])
     for module in filter(None, ("torch", options.backend_import)):
         try:
             importlib.import_module(module)
         except BaseException as error:
             traceback.print_exception(error)
             print(f"{sys.executable} could not import {module}", file=sys.stderr)
+            return IMPORT_FAILED
+
+    if options.site:
+        # Or the worker's own copy would be tested, and the wheel get its verdict.
+        source = getattr(sys.modules[options.backend_import], "__file__", None) or "nowhere"
+        if not Path(source).is_relative_to(options.site):
+            name = options.backend_import
+            print(f"the wheel does not hold {name}, which came from {source}", file=sys.stderr)
             return IMPORT_FAILED
 
     torch = sys.modules["torch"]

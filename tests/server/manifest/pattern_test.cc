@@ -70,6 +70,11 @@ TEST(Pattern, RefusesDeepNesting) {
 TEST(Pattern, ARunawaySearchIsAnError) {
   EXPECT_THAT(Pattern::Compile(R"((\w+)*\d)").status().message(), HasSubstr("too costly"));
 
+  std::string names;
+  for (int i = 0; i < 5000; ++i) names += "|_scaled_dot_" + std::to_string(i);
+  EXPECT_TRUE(Pattern::Compile("add" + names).ok());
+  EXPECT_THAT(Pattern::Compile(R"((\w+)*\d)" + names).status().message(), HasSubstr("too costly"));
+
   const absl::StatusOr<Pattern> pattern = Pattern::Compile("(x+x+)+y");
   ASSERT_TRUE(pattern.ok());
   EXPECT_THAT(pattern->Search(std::string(60, 'x')).status().message(), HasSubstr("too costly"));

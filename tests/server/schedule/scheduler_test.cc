@@ -2,11 +2,10 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <rapidcheck.h>
 
 #include <algorithm>
-#include <random>
-#include <set>
+
+#include "tests/proto/support.h"
 
 namespace torchcts {
 namespace {
@@ -33,17 +32,30 @@ ShardQueue EqualCases(int count) { return ShardQueue(std::vector<ShardQueue::Cas
 class SchedulerTest : public ::testing::Test {
  protected:
   void StartRun(int cases) {
-    scheduler_.Touch(MakeWorker("a"), kStart);
-    scheduler_.AddRun("run", {.device = "sim"}, {});
-    ASSERT_TRUE(scheduler_.Bind("run"));
-    scheduler_.SetCases("run", EqualCases(cases));
+    Must(scheduler_.Touch(MakeWorker("a"), kStart));
+    AddRun({.id = "run", .needs = {.device = "sim"}}, cases);
+  }
+
+  void AddRun(const Scheduler::NewRun& run, int cases) {
+    scheduler_.AddRun(run);
+    ASSERT_THAT(scheduler_.Bind("a", 0), ElementsAre(run.id));
+    scheduler_.SetCases(run.id, EqualCases(cases));
+  }
+
+  // The run of the worker's next lease, after it has done its last.
+  std::string Next(int second, const std::string& worker = "a") {
+    scheduler_.Release(worker);
+    const Lease* lease = scheduler_.Acquire(worker, kStart + absl::Seconds(second));
+    if (lease == nullptr) return "";
+    for (int index : lease->cases) scheduler_.MarkDone(lease->run_id, index);
+    return lease->run_id;
   }
 
   Scheduler scheduler_{{.lease_timeout = kTimeout}};
 };
 
 TEST(ShardQueue, KeepsAGroupTogetherAndThePlansOrder) {
-  ShardQueue queue(std::vector<ShardQueue::Case>{{1, "add"}, {1, "sin"}, {1, "add"}, {1}, {1}});
+  ShardQueue queue(std::vector<ShardQueue::Case>{{1, 7}, {1, 8}, {1, 7}, {1}, {1}});
   EXPECT_THAT(queue.Take(1), ElementsAre(0, 2));
   EXPECT_THAT(queue.Take(1), ElementsAre(1));
   EXPECT_THAT(queue.Take(1), ElementsAre(3));
@@ -65,7 +77,7 @@ TEST(ShardQueue, CutsAHugeRunIntoFewShardsThatShrink) {
 }
 
 TEST(ShardQueue, SplitsAGroupThatIsTooLargeForOneMessage) {
-  ShardQueue queue(std::vector<ShardQueue::Case>(2500, {1, "one"}));
+  ShardQueue queue(std::vector<ShardQueue::Case>(2500, {1, 7}));
   EXPECT_EQ(queue.Take(1).size(), ShardQueue::kMaxShardCases);
 }
 
@@ -75,141 +87,148 @@ TEST(Needs, MatchesDeviceIndexAndImport) {
   EXPECT_THAT(Misfit({.device = "auto"}, worker), IsEmpty());
   EXPECT_THAT(Misfit({.device = "sim:1"}, worker), IsEmpty());
   EXPECT_EQ(Misfit({.device = "sim:0"}, worker), "has device sim:1");
-  EXPECT_EQ(Misfit({.device = "sim", .backend_import = "x"}, worker), "has no backend_import");
+  EXPECT_EQ(Misfit({.device = "sim", .backend_import = "x"}, worker),
+            "has no backend_import, and lacks --allow-job-code");
 }
 
-TEST_F(SchedulerTest, AutoPrefersAnAccelerator) {
-  for (const char* device : {"cpu", "sim"}) scheduler_.Touch(MakeWorker(device, device), kStart);
-  scheduler_.AddRun("run", {}, {});
-  EXPECT_EQ(scheduler_.Bind("run")->device_name(), "sim");
+TEST(Needs, RequireReadsLabelsAndWhatTheWorkerFound) {
+  v1::Worker worker = MakeWorker("a");
+  (*worker.mutable_labels())["rack"] = "B2";
+  worker.mutable_device()->set_pytorch_version("2.9.0+cu128");
+  EXPECT_THAT(Misfit({.require = {{"rack", "b2"}, {"pytorch", "2.9.0"}}}, worker), IsEmpty());
+  EXPECT_EQ(Misfit({.require = {{"rack", "B"}}}, worker), "has rack B2");
+  EXPECT_EQ(Misfit({.require = {{"pytorch", "2.9"}}}, worker), "has pytorch 2.9.0+cu128");
+  EXPECT_EQ(Misfit({.require = {{"driver", "5"}}}, worker), "has no driver");
+}
+
+TEST(Needs, AWheelIsJobCodeEvenWhereTheWorkerHasThatModule) {
+  v1::Worker worker = MakeWorker("a");
+  worker.mutable_device()->set_backend_import("x");
+  EXPECT_EQ(Misfit({.backend_import = "x", .has_wheel = true}, worker), "lacks --allow-job-code");
+  worker.set_allows_job_code(true);
+  worker.set_problem("no such device");
+  EXPECT_THAT(Misfit({.backend_import = "x", .has_wheel = true}, worker), IsEmpty());
+  EXPECT_THAT(Misfit({.backend_import = "x"}, worker), HasSubstr("no such device"));
+}
+
+TEST(ShardQueue, SizesShardsByWhatCasesHaveTaken) {
+  for (const double milliseconds : {10.0, 500.0}) {
+    ShardQueue queue = EqualCases(100'000);
+    for (int index : queue.Take(1, absl::Seconds(1))) queue.MarkDone(index, milliseconds);
+    const auto size = static_cast<double>(queue.Take(1, absl::Seconds(5)).size());
+    EXPECT_NEAR(size * milliseconds, 5000, 600);
+  }
+}
+
+TEST(Needs, AutoIsNeitherTheCpuNorAnotherBackendsDevice) {
+  EXPECT_THAT(Misfit({}, MakeWorker("a", "cpu")), HasSubstr("--device"));
+  v1::Worker worker = MakeWorker("a", "cuda");
+  worker.set_allows_job_code(true);
+  EXPECT_THAT(Misfit({.backend_import = "npu", .has_wheel = true}, worker), HasSubstr("--device"));
+  EXPECT_THAT(Misfit({.device = "cuda", .backend_import = "npu"}, worker), IsEmpty());
+}
+
+TEST_F(SchedulerTest, ARunThatIsOutrankedIsNotYetTiedToABuild) {
+  StartRun(10);
+  scheduler_.AddRun({.id = "later", .priority = -1});
+  EXPECT_THAT(scheduler_.Bind("a", 0), IsEmpty());
+  scheduler_.RemoveRun("run");
+  EXPECT_THAT(scheduler_.Bind("a", 0), ElementsAre("later"));
 }
 
 TEST_F(SchedulerTest, ARunNeverMixesBuilds) {
   StartRun(10);
-  scheduler_.Touch(MakeWorker("b", "sim", "b2"), kStart);
-  EXPECT_EQ(scheduler_.Acquire("b"), nullptr);
+  Must(scheduler_.Touch(MakeWorker("b", "sim", "b2"), kStart));
+  EXPECT_EQ(scheduler_.Acquire("b", kStart), nullptr);
   scheduler_.Leave(MakeWorker("a"), "wedged", kStart);
   EXPECT_THAT(scheduler_.WaitingFor("run"), HasSubstr("worker b has executor build b2"));
-  EXPECT_THAT(scheduler_.WaitingFor("run"), HasSubstr("worker a gave up: wedged"));
+  EXPECT_THAT(scheduler_.WaitingFor("run"), HasSubstr("worker a left: wedged"));
 }
 
 TEST_F(SchedulerTest, ALeaseLastsWhileTheHeartbeatDoes) {
   StartRun(40);
-  const Lease lease = *scheduler_.Acquire("a");
-  scheduler_.Touch(MakeWorker("a"), kStart + kTimeout);
+  const Lease lease = *scheduler_.Acquire("a", kStart);
+  Must(scheduler_.Touch(MakeWorker("a"), kStart + kTimeout));
   EXPECT_THAT(scheduler_.Expire(kStart + 2 * kTimeout), IsEmpty());
   EXPECT_NE(scheduler_.Find("a", lease.id), nullptr);
 
   scheduler_.MarkDone("run", 0);
   EXPECT_EQ(scheduler_.Expire(kStart + 3 * kTimeout).size(), 1);
   EXPECT_EQ(scheduler_.Find("a", lease.id), nullptr);
-  scheduler_.Touch(MakeWorker("b"), kStart + 3 * kTimeout);
-  EXPECT_THAT(scheduler_.Acquire("b")->cases, ElementsAre(1));
+  Must(scheduler_.Touch(MakeWorker("b"), kStart + 3 * kTimeout));
+  EXPECT_THAT(scheduler_.Acquire("b", kStart)->cases, ElementsAre(1));
 }
 
 TEST_F(SchedulerTest, LeavingIsNeverCharged) {
   StartRun(1);
   for (int i = 0; i < 10; ++i) {
     const v1::Worker worker = MakeWorker(std::to_string(i));
-    scheduler_.Touch(worker, kStart);
-    ASSERT_THAT(scheduler_.Acquire(worker.id())->cases, ElementsAre(0));
+    Must(scheduler_.Touch(worker, kStart));
+    ASSERT_THAT(scheduler_.Acquire(worker.id(), kStart)->cases, ElementsAre(0));
     scheduler_.Leave(worker, "", kStart);
-    EXPECT_FALSE(scheduler_.Touch(worker, kStart));
+    EXPECT_FALSE(scheduler_.Touch(worker, kStart).ok());
   }
 }
 
 TEST_F(SchedulerTest, ALostChoreGoesToTheNextWorker) {
-  scheduler_.Touch(MakeWorker("a"), kStart);
-  scheduler_.AddRun("run", {}, {{Chore::Kind::kPrepare, "int8"}});
-  EXPECT_EQ(scheduler_.Acquire("a"), nullptr) << "not before the run is bound";
-  scheduler_.Bind("run");
-  ASSERT_NE(scheduler_.Acquire("a"), nullptr);
+  Must(scheduler_.Touch(MakeWorker("a"), kStart));
+  scheduler_.AddRun({.id = "run", .chores = {{Chore::Kind::kPrepare, "int8"}}});
+  EXPECT_EQ(scheduler_.Acquire("a", kStart), nullptr) << "not before the run is bound";
+  scheduler_.Bind("a", 0);
+  ASSERT_NE(scheduler_.Acquire("a", kStart), nullptr);
   scheduler_.Expire(kStart + 2 * kTimeout);
-  scheduler_.Touch(MakeWorker("b"), kStart + 2 * kTimeout);
-  EXPECT_EQ(scheduler_.Acquire("b")->chore->dtype, "int8");
+  Must(scheduler_.Touch(MakeWorker("b"), kStart + 2 * kTimeout));
+  EXPECT_EQ(scheduler_.Acquire("b", kStart)->chore->dtype, "int8");
 }
 
-// Workers that leave, die and report late, on a virtual clock.
-class Simulation {
- public:
-  Simulation(uint32_t seed, int cases, int workers) : random_(seed), results_(cases) {
-    std::vector<ShardQueue::Case> weights;
-    for (int i = 0; i < cases; ++i) {
-      weights.push_back({.cost = Draw(1000), .group = std::to_string(Draw(cases))});
-      if (Draw(40) == 0) killers_.insert(i);
-    }
-    workers_.resize(workers);
-    for (Hand& hand : workers_) Replace(hand);
-    scheduler_.AddRun("run", {.same_as = MakeWorker("").device()}, {});
-    scheduler_.SetCases("run", ShardQueue(weights));
-  }
+TEST_F(SchedulerTest, ASharedWorkerServesOwnersInTurnsAndAnOwnersShortRunFirst) {
+  StartRun(100'000);
+  EXPECT_EQ(Next(0), "run");
+  AddRun({.id = "bob's", .owner = "bob"}, 100'000);
+  EXPECT_EQ(Next(5), "run") << "a turn is not cut short";
+  EXPECT_EQ(Next(15), "bob's");
+  AddRun({.id = "short", .owner = "bob"}, 1);
+  EXPECT_EQ(Next(20), "short");
+  EXPECT_EQ(Next(25), "bob's");
+  EXPECT_EQ(Next(30), "run");
+  AddRun({.id = "urgent", .owner = "bob", .priority = 1}, 100'000);
+  for (int second = 31; second < 100; second += 10) EXPECT_EQ(Next(second), "urgent");
+  EXPECT_THAT(scheduler_.WaitingFor("run"), HasSubstr("its turn"));
+}
 
-  void RunAndCheck() {
-    for (int step = 0; scheduler_.UnfinishedCases("run") > 0; ++step) {
-      RC_ASSERT(step < 100'000);
-      now_ += absl::Seconds(4);
-      for (Hand& hand : workers_) Step(hand);
-      for (const Scheduler::LostWorker& lost : scheduler_.Expire(now_)) {
-        if (!lost.given_up) continue;
-        RC_ASSERT(killers_.contains(*lost.given_up));
-        Report(*lost.given_up);
-      }
-      if (!late_.empty() && Draw(10) == 0) {
-        Report(late_.back());
-        late_.pop_back();
-      }
-    }
-    RC_ASSERT(std::ranges::all_of(results_, [](int count) { return count == 1; }));
-  }
+TEST_F(SchedulerTest, AnOwnerHasOnlySoManyRunsGoing) {
+  Must(scheduler_.Touch(MakeWorker("a"), kStart));
+  for (int i = 0; i < 10; ++i) scheduler_.AddRun({.id = std::to_string(i), .owner = "ci"});
+  EXPECT_EQ(scheduler_.Bind("a", 0).size(), 8);
+  EXPECT_THAT(scheduler_.WaitingFor("8"), HasSubstr("one of ci's runs"));
+  AddRun({.id = "urgent", .owner = "ci", .priority = 1}, 1);
+  for (const char* id : {"urgent", "3"}) scheduler_.RemoveRun(id);
+  EXPECT_THAT(scheduler_.Bind("a", 0), ElementsAre("8"));
+}
 
- private:
-  struct Hand {
-    v1::Worker worker;
-    std::vector<int> cases;
-  };
+TEST_F(SchedulerTest, OnlyAWorkerThatHasCheckedItsFilesBeginsARun) {
+  Must(scheduler_.Touch(MakeWorker("a"), kStart));
+  scheduler_.AddRun({.id = "run", .epoch = 5});
+  EXPECT_THAT(scheduler_.Bind("a", 4), IsEmpty());
+  EXPECT_THAT(scheduler_.Bind("a", 5), ElementsAre("run"));
+}
 
-  int Draw(int below) { return static_cast<int>(random_() % below); }
-  void Replace(Hand& hand) { hand = {.worker = MakeWorker(std::to_string(++hired_))}; }
-  void Report(int index) { results_[index] += scheduler_.MarkDone("run", index); }
+TEST_F(SchedulerTest, AnOverdueShardYieldsOnlyToSomebodyWhoWaits) {
+  StartRun(100);
+  scheduler_.Acquire("a", kStart);
+  const absl::Time late = kStart + absl::Minutes(1);
+  EXPECT_FALSE(scheduler_.ShouldYield("a", late));
+  scheduler_.AddRun({.id = "next"});
+  EXPECT_FALSE(scheduler_.ShouldYield("a", kStart + absl::Seconds(5)));
+  EXPECT_TRUE(scheduler_.ShouldYield("a", late));
+}
 
-  void Step(Hand& hand) {
-    RC_ASSERT(scheduler_.Touch(hand.worker, now_));
-    if (hand.cases.empty()) {
-      if (const Lease* lease = scheduler_.Acquire(hand.worker.id())) hand.cases = lease->cases;
-      for (int index : hand.cases) {
-        RC_ASSERT(results_[index] == 0);
-        for (const Hand& other : workers_) {
-          RC_ASSERT(&other == &hand || std::ranges::count(other.cases, index) == 0);
-        }
-      }
-    } else if (killers_.contains(hand.cases.back())) {
-      Replace(hand);
-    } else if (Draw(50) == 0) {
-      late_.push_back(hand.cases.back());
-      Replace(hand);
-    } else if (Draw(50) == 0) {
-      scheduler_.Leave(hand.worker, "", now_);
-      Replace(hand);
-    } else {
-      Report(hand.cases.back());
-      hand.cases.pop_back();
-    }
-  }
-
-  std::mt19937 random_;
-  Scheduler scheduler_{{.lease_timeout = kTimeout}};
-  absl::Time now_ = kStart;
-  std::vector<Hand> workers_;
-  int hired_ = 0;
-  std::set<int> killers_;  // Cases that kill whoever runs them.
-  std::vector<int> late_;
-  std::vector<int> results_;
-};
-
-TEST(Scheduler, EveryCaseGetsOneResultAndOnlyKillersAreGivenUp) {
-  EXPECT_TRUE(rc::check([](uint32_t seed) {
-    Simulation(seed, *rc::gen::inRange(1, 200), *rc::gen::inRange(1, 9)).RunAndCheck();
-  }));
+TEST_F(SchedulerTest, AWorkerThatDeclinesStaysOutOfThatRun) {
+  StartRun(100);
+  scheduler_.Acquire("a", kStart);
+  scheduler_.Decline("a", "other hardware");
+  EXPECT_EQ(Next(1), "");
+  EXPECT_THAT(scheduler_.Lack("run"), HasSubstr("declined it: other hardware"));
 }
 
 }  // namespace

@@ -2,9 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "proto/shared/files.h"
 #include "server/store/migrations.h"
-#include "tests/proto/support.h"
+#include "tests/server/store/samples.h"
 
 namespace torchcts {
 namespace {
@@ -12,18 +14,11 @@ namespace {
 using absl::StatusCode;
 using ::testing::IsEmpty;
 
-NewEvent Result(int64_t sequence, size_t bytes = 1) {
-  NewEvent entry = {.attempt = 7};
-  entry.event.set_sequence(sequence);
-  entry.event.mutable_results()->add_results()->set_id(std::string(bytes, 'x'));
-  return entry;
-}
-
 class StoreTest : public ::testing::Test {
  protected:
   StoreTest() {
     Must(Reopen());
-    Must(store_->AddRun("run", "request", {}));
+    Must(store_->AddRun(NewRun("run"), "request"));
   }
 
   absl::Status Reopen() {
@@ -40,14 +35,14 @@ class StoreTest : public ::testing::Test {
 };
 
 TEST_F(StoreTest, KeepsRunsEventsAndPinsAcrossARestart) {
-  v1::RunSpec spec;
-  spec.set_device("sim'; --");
-  Must(store_->AddRun("second", "other", spec));
+  StoredRun second = NewRun("second");
+  second.spec.set_device("sim'; --");
+  Must(store_->AddRun(second, "other"));
   v1::FinishTaskRequest::Prepared pin;
   pin.set_catalog_digest("c1");
   Must(store_->Pin("second", "int8", pin));
   Must(store_->Pin("second", "bool", pin));
-  Must(store_->Append("run", std::vector{Result(1), Result(2)}));
+  Must(store_->Commit(Events("run", 1, 2)));
 
   Must(Reopen());
   const std::vector<StoredRun> runs = Must(store_->UnfinishedRuns());
@@ -55,39 +50,69 @@ TEST_F(StoreTest, KeepsRunsEventsAndPinsAcrossARestart) {
   EXPECT_THAT(runs[0].pins, IsEmpty());
   EXPECT_EQ(runs[1].spec.device(), "sim'; --");
   EXPECT_EQ(runs[1].pins.size(), 2);
-  EXPECT_EQ(Must(store_->FindRequest("other")), "second");
-  EXPECT_EQ(Must(store_->FindRequest("new")), std::nullopt);
-  EXPECT_EQ(Must(store_->ReadEvents("run", 1)).at(0).sequence(), 2);
-  EXPECT_THAT(Must(store_->ReadEvents("second", 0)), IsEmpty());
-  EXPECT_THAT(store_->CheckRun("third"), FailsWith(StatusCode::kNotFound, "third"));
-}
-
-TEST_F(StoreTest, AnEndFinishesTheRun) {
-  NewEvent end;
-  end.event.set_sequence(1);
-  end.event.mutable_end();
-  Must(store_->Append("run", std::vector{end}));
-  EXPECT_THAT(Must(store_->UnfinishedRuns()), IsEmpty());
-}
-
-TEST_F(StoreTest, ABatchIsStoredWholeOrNotAtAll) {
-  Must(store_->Append("run", std::vector{Result(1)}));
-  EXPECT_FALSE(store_->Append("run", std::vector{Result(2), Result(1)}).ok());
-  EXPECT_EQ(Must(store_->ReadEvents("run", 0)).size(), 1);
-  Must(store_->Append("run", std::vector{Result(2)}));
+  EXPECT_EQ(Must(store_->FindRequest("ann", "other")), "second");
+  EXPECT_EQ(Must(store_->FindRequest("bob", "other")), std::nullopt);
+  int64_t sequence = 1;
+  EXPECT_EQ(Must(store_->ReadEvents("run", sequence)).at(0).sequence(), 2);
+  EXPECT_THAT(Must(store_->ReadEvents("run", sequence)), IsEmpty());
+  EXPECT_THAT(store_->GetRun("third").status(), FailsWith(StatusCode::kNotFound, "third"));
 }
 
 TEST_F(StoreTest, ReadsALongRunInPages) {
-  for (int i = 1; i <= 5; ++i) Must(store_->Append("run", std::vector{Result(i, 1 << 20)}));
-  EXPECT_EQ(Must(store_->ReadEvents("run", 0)).size(), 2);
-  EXPECT_EQ(Must(store_->ReadEvents("run", 4)).size(), 1);
+  Must(store_->Commit(Events("run", 1, 3, 600 << 10)));
+  int64_t sequence = 0;
+  EXPECT_EQ(Must(store_->ReadEvents("run", sequence)).size(), 2);
+  EXPECT_EQ(Must(store_->ReadEvents("run", sequence)).size(), 1);
+}
+
+TEST_F(StoreTest, PrunesOldRunsAndTheFilesThatNoLiveRunNeeds) {
+  StoredRun live = NewRun("live");
+  live.spec.mutable_backend_wheel()->set_sha256("wanted");
+  Must(store_->AddRun(live, "live"));
+  for (const char* digest : {"wanted", "unwanted"}) {
+    Must(store_->SealFile(Must(store_->BeginFile(FileKind::kWheel)), digest));
+  }
+  Must(store_->Commit(Ending("run", 1, /*seconds=*/1000)));
+  EXPECT_FALSE(Must(store_->PruneOne(absl::FromUnixSeconds(1000), absl::UnixEpoch())));
+  while (Must(store_->PruneOne(absl::InfiniteFuture(), absl::InfiniteFuture()))) continue;
+  EXPECT_FALSE(store_->GetRun("run").ok());
+  EXPECT_TRUE(store_->GetRun("live").ok());
+  EXPECT_TRUE(Must(store_->UseFile(FileKind::kWheel, "wanted")));
+  EXPECT_FALSE(Must(store_->UseFile(FileKind::kWheel, "unwanted")));
+}
+
+TEST_F(StoreTest, ABackupTakenDuringWritesIsWhole) {
+  Must(store_->Commit(Events("run", 1, 20, 1 << 20)));
+  std::jthread writer([&](const std::stop_token& stop) {
+    for (int next = 21; !stop.stop_requested(); next += 2)
+      Must(store_->Commit(Events("run", next, next + 1)));
+  });
+  Must(store_->BackUp(folder_ / "copy"));
+  writer = {};
+  Must(Store::Verify(folder_ / "copy"));
+  const size_t events =
+      CountEvents(*Must(Store::Open(folder_ / "copy", Store::Durability::kNone)), "run");
+  EXPECT_GE(events, 20);
+  EXPECT_EQ(events % 2, 0);
+  std::filesystem::resize_file(folder_ / "copy", 1 << 20);
+  EXPECT_FALSE(Store::Verify(folder_ / "copy").ok());
+}
+
+TEST_F(StoreTest, AMigrationComesAfterABackup) {
+  store_.reset();
+  std::vector<const char*> scripts(BuiltInMigrations().begin(), BuiltInMigrations().end());
+  const std::string copy = absl::StrCat(file_.string(), ".format-", scripts.size());
+  scripts.push_back("DELETE FROM runs");
+  EXPECT_FALSE(
+      Must(Store::Open(file_, Store::Durability::kPowerLoss, scripts))->GetRun("run").ok());
+  EXPECT_TRUE(Must(Store::Open(copy, Store::Durability::kNone))->GetRun("run").ok());
 }
 
 TEST_F(StoreTest, ACatalogMayBeEmptyOrPutTwice) {
   v1::PackedCatalog catalog;
   catalog.set_digest("empty");
   catalog.add_parts();
-  EXPECT_FALSE(Must(store_->HasCatalog("empty")));
+  EXPECT_FALSE(Must(store_->UseFile(FileKind::kCatalog, "empty")));
   Must(store_->PutCatalog(catalog));
   EXPECT_THAT(Must(store_->ReadCatalog("empty")), IsEmpty());
 

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "proto/rpc/credentials.h"
+
 #include "proto/shared/paths.h"
 #include "tests/proto/support.h"
 #include "worker/agent/case_tally.h"
@@ -25,6 +27,7 @@ TEST(Backend, AnExecutorGetsOneThreadUnlessTheUserChoseAndNoToken) {
   setenv("OMP_NUM_THREADS", "7", 1);
   unsetenv("MKL_NUM_THREADS");
   setenv("TORCHCTS_TOKEN", "secret", 1);
+  HideToken();
   ProcessOptions options = ExecutorCommand({.device = "cpu"});
   options.command = {"sh", "-c", "echo $OMP_NUM_THREADS $MKL_NUM_THREADS $TORCHCTS_TOKEN"};
   EXPECT_EQ(Must(RunAndCapture(options)).out, "7 1\n");
@@ -48,7 +51,7 @@ TEST(HardwareKey, IsAsInTorchCts) {
 TEST(CatalogCache, ServesOnlyAWholeCatalogOfTheSameKey) {
   v1::ExecutorReply::Catalog catalog;
   for (int i = 0; i < 3000; ++i) catalog.add_cases()->set_id(std::string(1000, 'x'));
-  const v1::PackedCatalog packed = PackCatalog(catalog, "corpus");
+  const v1::PackedCatalog packed = PackCatalog(catalog);
   int cases = 0;
   for (const std::string& bytes : packed.parts()) {
     v1::CatalogPart part;
@@ -57,7 +60,7 @@ TEST(CatalogCache, ServesOnlyAWholeCatalogOfTheSameKey) {
   }
   EXPECT_EQ(cases, 3000);
   EXPECT_EQ(packed.parts_size(), 3);
-  EXPECT_NE(PackCatalog(catalog, "other").digest(), packed.digest());
+  EXPECT_NE(PackCatalog({}).digest(), packed.digest());
 
   const TempFolder folder;
   const CatalogCache cache(folder / "catalogs");

@@ -135,7 +135,7 @@ class ShardRunnerTest : public ::testing::Test {
       ++world_.spawned;
       return std::make_unique<FakeExecutor>(world_);
     }});
-    pool.BeginRun(settings_, /*keep=*/false);
+    pool.BeginRun(settings_, /*known_healthy=*/false);
     return RunShard(
         pool, shard,
         {.on_start = [](const std::string&) {},

@@ -1,0 +1,46 @@
+// The wheels that runs bring, each installed in a folder of its own in the cache. The worker's
+// environment is never changed.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <functional>
+#include <set>
+#include <string>
+
+#include "proto/shared/descriptor.h"
+#include "torchcts/v1/run.pb.h"
+
+namespace torchcts {
+
+class WheelSites {
+ public:
+  using Download = absl::FunctionRef<absl::Status(const std::filesystem::path& file)>;
+
+  WheelSites(std::string python, std::function<bool()> cancelled);
+
+  // The folder for Python's path. A run's wheel is installed only once.
+  absl::StatusOr<std::filesystem::path> Install(const std::string& run_id, const v1::Wheel& wheel,
+                                                Download download);
+  void Remove(const std::string& run_id);
+  const std::set<std::string>& runs() const { return runs_; }
+
+  // For any thread, in a process that is about to exit.
+  void RemoveAll() const;
+
+ private:
+  absl::Status Claim();
+  std::filesystem::path FolderOf(const std::string& run_id) const;
+  absl::Status Unpack(const std::filesystem::path& file, const std::filesystem::path& site) const;
+
+  const std::string python_;
+  const std::function<bool()> cancelled_;
+  // This process's own. Its lock file lies beside it.
+  const std::filesystem::path folder_;
+  Descriptor lock_;
+  std::set<std::string> runs_;
+};
+
+}  // namespace torchcts

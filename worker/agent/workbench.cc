@@ -1,0 +1,175 @@
+#include "worker/agent/workbench.h"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include "proto/shared/digest.h"
+#include "proto/shared/files.h"
+#include "proto/shared/paths.h"
+#include "proto/shared/platform.h"
+#include "proto/shared/status.h"
+#include "proto/shared/text.h"
+#include "worker/agent/child_executor.h"
+
+namespace torchcts {
+
+using Use = ExecutorPool::Use;
+
+Workbench::Workbench(WorkbenchOptions options, std::function<bool()> cancelled)
+    : options_(std::move(options)),
+      cancelled_(std::move(cancelled)),
+      pool_({.spawn = [this] { return Spawn(); },
+             .check_unchanged = [this] { return CheckUnchanged(); },
+             .startup_limit = options_.startup_limit,
+             .slow_to_start = NeedsPythonHost(options_.backend)}),
+      own_files_(options_.backend),
+      loaded_(options_.backend) {}
+
+absl::StatusOr<std::unique_ptr<Executor>> Workbench::Spawn() {
+  ExecutorLibrary library;
+  if (NeedsPythonHost(loaded_)) {
+    if (!torch_) {
+      ASSIGN_OR_RETURN(torch_, LocateTorch(Interpreter(loaded_)));
+    }
+    // Each time, since an executor must never be loaded into a PyTorch that was rebuilt under it.
+    ASSIGN_OR_RETURN(library, EnsureExecutor(*torch_, {options_.on_build_progress, cancelled_}));
+  }
+  return SpawnExecutor(ExecutorCommand(loaded_, library), cancelled_);
+}
+
+absl::Status Workbench::CheckUnchanged() {
+  if (options_.is_private) return absl::OkStatus();
+  BackendFiles* files = own_is_loaded_ ? &own_files_ : job_files_ ? &*job_files_ : nullptr;
+  if (files == nullptr || files->Digest() == loaded_build_) return absl::OkStatus();
+  return absl::AbortedError("the backend was rebuilt");
+}
+
+std::string Workbench::TorchBuild() const {
+  return torch_ ? TorchDigest(*torch_).value_or("") : "";
+}
+
+void Workbench::Load(const Backend& backend, const std::string& build) {
+  EndRun();
+  pool_.Forget();
+  loaded_ = backend;
+  loaded_build_ = build;
+  own_is_loaded_ = &backend == &options_.backend;
+  job_files_.reset();
+}
+
+absl::StatusOr<v1::DeviceInfo> Workbench::Describe(Use use) {
+  RETURN_IF_ERROR(pool_.Get(use).status());
+  v1::DeviceInfo device = pool_.hello().device();
+  device.set_hardware_key(HardwareKey(device, HostName(), SystemMemoryBytes()));
+  device.set_backend_import(ValidUtf8(loaded_.import));
+  device.set_backend_library(ValidUtf8(loaded_.library));
+  device.set_backend_build(loaded_build_);
+  if (device.device_name() == "cpu") device.set_cpu_model(CpuModel());
+  return device;
+}
+
+absl::StatusOr<v1::DeviceInfo> Workbench::DescribeOwn() {
+  // A private worker has one run, and its executor may be starting already.
+  if (options_.is_private) return Describe(Use::kHost);
+  const std::string build = own_files_.Digest();
+  Load(options_.backend, build);
+  own_build_ = build;
+  absl::StatusOr<v1::DeviceInfo> device = Describe(Use::kHost);
+  torch_build_ = TorchBuild();
+  pool_.Clear();
+  return device;
+}
+
+absl::StatusOr<v1::DeviceInfo> Workbench::DescribeWithoutBackend(const std::string& device) {
+  Load(
+      {.device = "cpu", .python = options_.backend.python, .in_python = options_.backend.in_python},
+      "");
+  ASSIGN_OR_RETURN(v1::DeviceInfo info, Describe(Use::kHost));
+  pool_.Clear();
+  const std::pair<std::string, std::string> parts = absl::StrSplit(device, ':');
+  int index = 0;
+  info.set_device_name(ValidUtf8(parts.first));
+  info.set_device_index(absl::SimpleAtoi(parts.second, &index) ? index : 0);
+  info.set_backend_import(ValidUtf8(options_.backend.import));
+  if (parts.first != "cpu") info.clear_cpu_model();
+  return info;
+}
+
+bool Workbench::IsStale() {
+  if (torch_build_.empty()) torch_build_ = TorchBuild();
+  return !options_.is_private &&
+         (own_files_.Digest() != own_build_ || TorchBuild() != torch_build_);
+}
+
+absl::StatusOr<std::vector<std::string>> Workbench::ListDevices() {
+  std::vector<std::string> types = {"auto"}, devices;
+  for (size_t i = 0; i < types.size(); ++i) {
+    Backend backend = options_.backend;
+    backend.device = types[i];
+    Load(backend, "");
+    const absl::StatusOr<v1::DeviceInfo> found = Describe(Use::kHost);
+    const auto& choices = pool_.refusal().device_choices();
+    if (!found.ok() && (i > 0 || choices.empty())) return found.status();
+    if (!found.ok()) types.insert(types.end(), choices.begin(), choices.end());
+    for (int index = 0; found.ok() && index < found->device_count(); ++index) {
+      devices.push_back(absl::StrCat(found->device_name(), ":", index));
+    }
+  }
+  pool_.Clear();
+  return devices;
+}
+
+void Workbench::BeginRun(const v1::RunSettings& settings) {
+  // Any other run gets a new executor, so that one run cannot harm the next.
+  const bool keep = options_.is_private && !std::exchange(has_run_, true);
+  if (!own_is_loaded_) Load(options_.backend, own_build_);
+  if (!keep) EndRun();
+  pool_.BeginRun(settings, WasEverHealthy());
+}
+
+absl::StatusOr<v1::DeviceInfo> Workbench::BeginRun(const v1::RunSettings& settings,
+                                                   const v1::Task::JobCode& code,
+                                                   const std::string& site) {
+  const Backend backend = {.device = options_.backend.device,
+                           .python = options_.backend.python,
+                           .import = code.backend_import(),
+                           .site = site};
+  Load(backend, code.wheel().sha256().substr(0, 16));
+  if (!code.has_wheel()) loaded_build_ = job_files_.emplace(backend).Digest();
+  pool_.BeginRun(settings, WasEverHealthy());
+  return Describe(Use::kDevice);
+}
+
+void Workbench::EndRun() { pool_.Clear(); }
+
+std::filesystem::path Workbench::HealthMark() const {
+  if (options_.is_private) return {};
+  const std::string_view device =
+      std::string_view(loaded_.device).substr(0, loaded_.device.find(':'));
+  return CacheDir() / "healthy" /
+         Sha256(absl::StrCat(device, " ", loaded_build_, " ", Interpreter(loaded_), " ",
+                             torch_build_));
+}
+
+bool Workbench::WasEverHealthy() const {
+  std::error_code error;
+  return std::filesystem::exists(HealthMark(), error);
+}
+
+void Workbench::NoteHealth() {
+  if (options_.is_private || !pool_.was_healthy() || WasEverHealthy()) return;
+  std::error_code error;
+  std::filesystem::create_directories(HealthMark().parent_path(), error);
+  WriteFile(HealthMark(), "").IgnoreError();  // Without it, a dead device's cases fail.
+}
+
+absl::Status Workbench::CheckHealth() {
+  Load(options_.backend, own_build_);
+  pool_.BeginRun({}, /*known_healthy=*/true);
+  const absl::Status status = pool_.Get(Use::kDevice).status();
+  EndRun();
+  return status;
+}
+
+}  // namespace torchcts
