@@ -44,7 +44,7 @@ bool MayPass(const absl::Status& status) {
 std::string ExplainFailure(const absl::Status& status) {
   constexpr std::pair<const char*, const char*> kRemedies[] = {
       {"certificate verify failed", "set TORCHCTS_CA_FILE to a copy of the lab's tls/ca.pem"},
-      {"verification check failed",
+      {"is not in peer certificate",
        "use a name that its certificate has, or add this one with `torchctsd init --host`"},
       {"wrong version number", "that port has no TLS, so write tcp:// before it"}};
   for (const auto& [sign, remedy] : kRemedies) {
