@@ -30,7 +30,7 @@ def test_doctor_shows_each_part(project):
         ({"backend_import": "crashes"}, [], "backend", "SIGABRT"),
         ({"device_name": "npu"}, [], "devices", "cannot use npu"),
         ({"semantic_level": 99}, [], "manifest", "check-manifest"),
-        ({}, ["--server", "unix:nobody"], "server", "start torchctsd"),
+        ({}, ["--server", "unix:nobody"], "server", "Start `torchctsd`"),
     ],
 )
 def test_doctor_names_what_is_wrong(project, claims, flags, part, words):

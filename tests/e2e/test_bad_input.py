@@ -119,7 +119,7 @@ def test_an_interpreter_or_library_that_is_not_there(refused):
 
 def test_a_coordinator_that_is_not_there(refused):
     with tempfile.TemporaryDirectory() as folder:
-        assert "no coordinator listens at" in refused(3, "--server", f"unix:{folder}/socket")
+        assert "nothing listens there" in refused(3, "--server", f"unix:{folder}/socket")
 
 
 @pytest.mark.parametrize("flag", ["--results-dir", "--junitxml"])
