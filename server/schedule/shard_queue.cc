@@ -12,6 +12,9 @@ namespace {
 // A shard takes at most this fraction of one worker's share of what is left. Costs are rough, and
 // more workers may be about to join.
 constexpr int64_t kShardsPerShare = 4;
+// But the more workers, the longer the shortest shard, so that they ask for one only this often.
+// Else a large lab would spend the end of every run on leases.
+constexpr absl::Duration kLeaseInterval = absl::Milliseconds(3);
 // The pace goes by the last thousand results or so.
 constexpr double kMemory = 0.999;
 
@@ -40,10 +43,12 @@ ShardQueue::ShardQueue(std::span<const Case> cases)
 }
 
 std::vector<int> ShardQueue::Take(int workers, absl::Duration length) {
-  const int64_t share = queued_cost_ / (kShardsPerShare * std::max(workers, 1));
-  const double in_time =
-      absl::ToDoubleMilliseconds(length) * measured_cost_ / measured_milliseconds_;
-  const auto budget = static_cast<int64_t>(std::min(static_cast<double>(share), in_time));
+  const auto cost_of = [&](absl::Duration time) {
+    return absl::ToDoubleMilliseconds(time) * measured_cost_ / measured_milliseconds_;
+  };
+  const int64_t share = std::max(queued_cost_ / (kShardsPerShare * std::max(workers, 1)),
+                                 static_cast<int64_t>(cost_of(kLeaseInterval * (workers - 1))));
+  const auto budget = static_cast<int64_t>(std::min(static_cast<double>(share), cost_of(length)));
   std::vector<int> shard = TakeRequeued(budget);
 
   // A group that fills a share by itself would be the tail if it waited for its turn.

@@ -30,9 +30,9 @@ struct Load {
   std::string worker_token;
   int workers = 500;
   int watchers = 50;
-  int runs = 10;
+  int runs = 8;  // As many as one owner may have going.
   int rate = 21'000;
-  int warm_seconds = 6;
+  int warm_seconds = 4;
   int seconds = 20;
   std::string store;
   int results = 0;
@@ -79,7 +79,9 @@ v1::CaseResult MakeResult(const std::string& id, int serial, double milliseconds
   return result;
 }
 
-void Work(const Load& load, int number, const v1::PackedCatalog& catalog) {
+// It holds its first shard until `go`, or the run that is planned first would be over too soon.
+void Work(const Load& load, int number, const v1::PackedCatalog& catalog,
+          const absl::Notification& go) {
   CoordinatorClient client(As(load, load.worker_token));
   v1::LeaseTaskRequest request;
   v1::Worker& worker = *request.mutable_worker();
@@ -89,6 +91,7 @@ void Work(const Load& load, int number, const v1::PackedCatalog& catalog) {
   worker.mutable_device()->set_device_name("cpu");
   worker.mutable_device()->set_pytorch_version("2.12.1");
   worker.mutable_device()->set_executor_build(std::string(16, 'b'));
+  constexpr int kBurst = 4;
   const absl::Duration per_case = absl::Seconds(1.0 * load.workers / load.rate);
   for (int serial = number;;) {
     const v1::LeaseTaskResponse response = Must(client.LeaseTask(request));
@@ -97,11 +100,14 @@ void Work(const Load& load, int number, const v1::PackedCatalog& catalog) {
     const v1::Task& task = response.task();
     std::atomic<bool> revoked = false;
     Reporter reporter(client, worker, task, revoked);
+    if (task.has_shard()) go.WaitForNotification();
     absl::Time due = SteadyNow();
     for (const auto& entry : task.shard().cases()) {
       if (revoked || reporter.should_yield()) break;
       reporter.Started(entry.id());
-      absl::SleepFor((due += per_case) - SteadyNow());
+      due += per_case;
+      // In bursts: a wake-up for each result would take the coordinator's processor.
+      if (serial % kBurst == 0) absl::SleepFor(due - SteadyNow());
       reporter.AddResult(MakeResult(entry.id(), ++serial, absl::ToDoubleMilliseconds(per_case)));
     }
     Must(reporter.Flush());
@@ -151,10 +157,11 @@ double Percentile(std::vector<float>& values, double share) {
   return *place;
 }
 
-// Every watcher gets every result of its run. Only what falls into the window is measured.
+// Each run's submitter gets all its results, and the watchers what `torchcts tail` asks for. Only
+// what falls into the window is measured.
 [[noreturn]] void Stream(const Load& load) {
   const v1::PackedCatalog catalog =
-      MakeCatalog(load.rate / load.runs * (load.warm_seconds + load.seconds) * 3 / 2);
+      MakeCatalog(load.rate / load.runs * (load.warm_seconds + load.seconds) * 5 / 4);
   Connection connection(As(load, load.submitter_token));
   std::vector<std::string> run_ids(load.runs);
   for (std::string& run_id : run_ids) run_id = Submit(connection);
@@ -166,15 +173,16 @@ double Percentile(std::vector<float>& values, double share) {
   std::vector<float> delays;
   int64_t results = 0;
   absl::Notification all_planned;
-  for (int number = 0; number < load.watchers; ++number) {
+  for (int number = 0; number < load.runs + load.watchers; ++number) {
     std::thread([&, number] {
       v1::WatchRunRequest request;
       request.set_run_id(run_ids[number % load.runs]);
+      request.set_brief(number >= load.runs);
       v1::WatchRunResponse event;
       Must(Connection(As(load, load.submitter_token)).Download(request, event, [&] {
         const double now = Seconds();
         absl::MutexLock lock(mutex);
-        if (event.has_plan_summary() && ++planned == load.watchers) {
+        if (event.has_plan_summary() && ++planned == load.runs + load.watchers) {
           begin = now + load.warm_seconds;
           all_planned.Notify();
         }
@@ -188,9 +196,10 @@ double Percentile(std::vector<float>& values, double share) {
     }).detach();
   }
   for (int number = 0; number < load.workers; ++number) {
-    std::thread(Work, std::cref(load), number, std::cref(catalog)).detach();
+    std::thread(Work, std::cref(load), number, std::cref(catalog), std::cref(all_planned)).detach();
   }
   all_planned.WaitForNotification();
+  std::cerr << "planned\n";
   absl::SleepFor(absl::Seconds(load.warm_seconds + load.seconds));
   absl::MutexLock lock(mutex);
   std::cout << nlohmann::json({{"begin", begin},
@@ -255,6 +264,7 @@ int Main(int argc, char** argv) {
   Load load;
   CLI::App app;
   app.fallthrough();
+  app.option_defaults()->take_last();
   app.add_option("--server", load.server)->envname("TORCHCTS_SERVER");
   app.add_option("--submitter-token", load.submitter_token)->envname("TORCHCTS_TOKEN");
   app.add_option("--worker-token", load.worker_token)->envname("WORKER_TOKEN");

@@ -72,8 +72,18 @@ TEST(ShardQueue, CutsAHugeRunIntoFewShardsThatShrink) {
   std::vector<size_t> sizes;
   for (std::vector<int> shard; !(shard = queue.Take(8)).empty();) sizes.push_back(shard.size());
   EXPECT_EQ(sizes.front(), ShardQueue::kMaxShardCases);
-  EXPECT_EQ(sizes.back(), 1);
+  EXPECT_LE(sizes.back(), 21);  // Milliseconds, at the pace that is first assumed.
   EXPECT_LT(sizes.size(), 600);
+}
+
+TEST(ShardQueue, KeepsALargeLabsShardsLongerThanTheirLeasesTake) {
+  ShardQueue queue = EqualCases(100'000);
+  int shards = 0;
+  for (std::vector<int> shard; !(shard = queue.Take(500)).empty(); ++shards) {
+    for (const int index : shard) queue.MarkDone(index, /*milliseconds=*/20);
+    EXPECT_TRUE(shards == 0 || shard.size() * 20 <= 1700) << shard.size();
+  }
+  EXPECT_LT(shards, 1500);
 }
 
 TEST(ShardQueue, SplitsAGroupThatIsTooLargeForOneMessage) {

@@ -75,8 +75,11 @@ Operator::Operator(const c10::OperatorHandle& op) : handle(op) {
   random = op.hasTag(at::Tag::nondeterministic_seeded) && !Is("*attention* *sdp* *rnn* *lstm*");
   host_kernel = FindHostKernel(name);
   device_kernel = FindDeviceKernel(name);
-  has_sim_kernel = host_kernel || device_kernel || Among(name, kRunWhole) ||
-                   op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
+  // Older PyTorch splits ldexp up above autograd, where a kernel of ours would be in the way.
+  const bool whole = Among(name, kRunWhole) &&
+                     !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+  has_sim_kernel =
+      host_kernel || device_kernel || whole || op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 
 std::optional<size_t> Operator::Find(std::string_view names) const {
