@@ -93,6 +93,7 @@ void Work(const Load& load, int number, const v1::PackedCatalog& catalog,
   worker.mutable_device()->set_executor_build(std::string(16, 'b'));
   constexpr int kBurst = 4;
   const absl::Duration per_case = absl::Seconds(1.0 * load.workers / load.rate);
+  absl::Time due = absl::InfiniteFuture();
   for (int serial = number;;) {
     const v1::LeaseTaskResponse response = Must(client.LeaseTask(request));
     request.set_epoch(response.epoch());
@@ -101,7 +102,8 @@ void Work(const Load& load, int number, const v1::PackedCatalog& catalog,
     std::atomic<bool> revoked = false;
     Reporter reporter(client, worker, task, revoked);
     if (task.has_shard()) go.WaitForNotification();
-    absl::Time due = SteadyNow();
+    // The load is the same however long a lease takes.
+    if (task.has_shard()) due = std::min(due, SteadyNow());
     for (const auto& entry : task.shard().cases()) {
       if (revoked || reporter.should_yield()) break;
       reporter.Started(entry.id());
