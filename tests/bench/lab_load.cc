@@ -201,7 +201,6 @@ double Percentile(std::vector<float>& values, double share) {
     std::thread(Work, std::cref(load), number, std::cref(catalog), std::cref(all_planned)).detach();
   }
   all_planned.WaitForNotification();
-  std::cerr << "planned\n";
   absl::SleepFor(absl::Seconds(load.warm_seconds + load.seconds));
   absl::MutexLock lock(mutex);
   std::cout << nlohmann::json({{"begin", begin},
