@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -65,6 +66,8 @@ std::string CpuModel() {
   }
   return "";
 }
+
+void ReturnFreedMemory() { malloc_trim(0); }
 
 uint64_t SystemMemoryBytes() {
   return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);

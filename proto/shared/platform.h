@@ -36,4 +36,7 @@ uint64_t SystemMemoryBytes();
 // That, or a container's limit if it is less.
 uint64_t UsableMemoryBytes();
 
+// Gives freed heap back to the system. It takes milliseconds.
+void ReturnFreedMemory();
+
 }  // namespace torchcts

@@ -5,6 +5,7 @@
 
 #include "proto/shared/clock.h"
 #include "proto/shared/log.h"
+#include "proto/shared/platform.h"
 #include "server/service/coordinator.h"
 #include "server/service/verdict.h"
 
@@ -22,6 +23,15 @@ std::optional<v1::WatchRunResponse> BriefOf(const v1::WatchRunResponse& event) {
   brief.set_sequence(event.sequence());
   *brief.mutable_time() = event.time();
   return brief;
+}
+
+// A plan is many times the size of what is kept of it, and its heap serves no other thread.
+bool HasLargePlan(const Changes& changes) {
+  return std::ranges::any_of(changes.runs, [](const auto& entry) {
+    return std::ranges::count_if(entry.second.events, [](const EventPtr& logged) {
+             return logged->event.has_plan();
+           }) > 1;
+  });
 }
 
 }  // namespace
@@ -90,7 +100,8 @@ void Coordinator::RunCommits() {
       }
     }
     done.set_value(status);
-    if (status.ok()) changes = {};
+    const bool had_plan = status.ok() && HasLargePlan(std::exchange(changes, {}));
+    if (had_plan) ReturnFreedMemory();
     absl::SleepFor(began + interval - SteadyNow());
   }
 }

@@ -148,6 +148,7 @@ v1::PackedCatalog MakeCatalog(int cases) {
     info.set_dtype("float32");
     info.set_level(1);
     info.set_cost(20);
+    info.set_group(absl::StrCat(i / 8));
   }
   return PackCatalog(catalog);
 }
