@@ -192,8 +192,8 @@ absl::StatusOr<Pattern> Pattern::Compile(std::string_view source) {
 absl::StatusOr<bool> Pattern::Search(std::string_view text) const {
   try {
     int steps = 0;
-    return boost::regex_search(MeteredText(text.data(), steps),
-                               MeteredText(text.data() + text.size(), steps), compiled_->regex);
+    return boost::regex_search(MeteredText(std::to_address(text.begin()), steps),
+                               MeteredText(std::to_address(text.end()), steps), compiled_->regex);
   } catch (const std::runtime_error&) {
     return absl::InvalidArgumentError(
         absl::StrCat("the regex ", Quoted(source()), " is too costly to match against ",

@@ -234,7 +234,8 @@ class Lab {
 
 TEST(Simulation, AThousandWorkersWithMishapsKeepEveryRule) {
   std::vector<Job> jobs;
-  std::mt19937 random(2);
+  jobs.reserve(24);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): it is meant to repeat.
   for (int i = 0; i < 24; ++i) {
     jobs.push_back({.owner = std::to_string(random() % 5),
                     .cases = i % 4 == 0 ? 20'000 : 300,

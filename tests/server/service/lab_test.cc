@@ -49,6 +49,7 @@ TEST_F(ServiceTest, ABriefWatcherGetsTheFailuresAndNoPlan) {
   watcher.join();
   for (const std::vector<Event>& events : {live, Watch(0, /*brief=*/true)}) {
     std::vector<Event::EventCase> kinds;
+    kinds.reserve(events.size());
     for (const Event& event : events) kinds.push_back(event.event_case());
     ASSERT_THAT(kinds, ElementsAre(Event::kDevice, Event::kProbes, Event::kPlanSummary,
                                    Event::kResults, Event::kEnd));
