@@ -1,7 +1,10 @@
 torchcts_share(client_python ${CMAKE_CURRENT_SOURCE_DIR}/python)
 torchcts_library(manifest_file manifest_file manifest tomlplusplus::tomlplusplus)
 
-torchcts_library(client . manifest_file plan report toolchain rpc cli11)
+# The executor compiles these too, so that both read the corpus alike.
+torchcts_library(path_shapes ${TORCHCTS_ROOT}/worker/executor/shapes shared)
+
+torchcts_library(client . manifest_file path_shapes plan report toolchain rpc cli11)
 torchcts_program(torchcts main.cc client)
 
 # All that `torchcts run` needs.

@@ -122,6 +122,10 @@ Json ToJson(const CaseInfo& info) {
   if (!info.capabilities.empty()) json["capabilities"] = info.capabilities;
   if (info.defines_contract) json["definesContract"] = true;
   if (info.large_tensor_mb > 0) json["largeTensorMb"] = info.large_tensor_mb;
+  if (info.tensor_mb > 0) json["tensorMb"] = info.tensor_mb;
+  if (info.device_memory_mb > 0) json["deviceMemoryMb"] = info.device_memory_mb;
+  if (info.host_memory_mb > 0) json["hostMemoryMb"] = info.host_memory_mb;
+  if (!info.labels.empty()) json["labels"] = info.labels;
   if (!info.not_run_reason.empty()) {
     json["notRunReason"] = info.not_run_reason;
     json["notRunDetail"] = info.not_run_detail;

@@ -9,6 +9,7 @@
 #include "worker/executor/base/rng.h"
 #include "worker/executor/base/tables.h"
 #include "worker/executor/base/text.h"
+#include "worker/executor/shapes/corpus.h"
 
 namespace torchcts {
 namespace {
@@ -112,7 +113,8 @@ Options ParseOptions(int argc, char** argv) {
 std::string ExecutorBuild(const Options& options) {
   return Hex(Stamp(LibraryOf(&ParseOptions), options.own_build) +
              Mix(Stamp(LibraryOf(&at::globalContext), options.torch_build)) +
-             DigestOfFiles(ShareDir() / "contracts", ".jsonc"));
+             DigestOfFiles(ShareDir() / "contracts", ".jsonc") +
+             DigestOfFiles(ShareDir() / shapes::kFolder, ".jsonc"));
 }
 
 }  // namespace torchcts

@@ -19,6 +19,7 @@ struct Subject {
     kOverload,     // An overload that no OpInfo calls by itself: harvested, or a derived twin.
     kPrimitive,    // contracts/primitives.jsonc.
     kRandom,       // contracts/random.jsonc, and the twins of those calls.
+    kPathShape,    // One call of contracts/path_shapes/. The Library does not hold these.
   };
 
   Kind kind = kOpInfo;
@@ -35,6 +36,8 @@ struct Subject {
   // The samples that are worth varying: not the steps of a Python function that are another
   // OpInfo's own operator.
   std::vector<size_t> variable;
+  // Raises Trial::max_bytes, for calls that are large on purpose.
+  size_t max_bytes = 0;
 };
 
 // A few samples have millions of elements. They run forward as they are, and no further.

@@ -5,6 +5,7 @@
 
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/checks.h"
+#include "worker/executor/cases/path_shapes.h"
 #include "worker/executor/device/execute.h"
 #include "worker/executor/vary/design.h"
 
@@ -34,6 +35,8 @@ std::string ContractKey(const Subject& subject, const Check& check) {
       return subject.name + ":primitive";
     case Subject::kRandom:
       return subject.op + ":rng";
+    case Subject::kPathShape:
+      return "";
     case Subject::kOverload:
       break;
   }
@@ -142,6 +145,7 @@ std::vector<CaseInfo> ListCases(Library& library, Dtype dtype) {
       }
     }
   }
+  ListPathShapes(dtype, cases);
   return cases;
 }
 

@@ -1,5 +1,7 @@
 #include "worker/executor/cases/checks.h"
 
+#include "worker/executor/shapes/corpus.h"
+
 namespace torchcts {
 namespace {
 
@@ -44,6 +46,12 @@ Check Large(const Variation& variation, double elements) {
   Check check = Light(Varied("stress", 8, variation));
   check.large_elements = elements;
   return check;
+}
+
+// Each row has its own level and capabilities, and no variation changes its shape.
+Check PathShape(const char* suite, Trial::Expect expect) {
+  const char* name = expect == Trial::kGradients ? shapes::kBackwardCheck : shapes::kForwardCheck;
+  return Plain({suite, name, 0, Subject::kPathShape, {}, {}, expect});
 }
 
 }  // namespace
@@ -98,6 +106,11 @@ const std::vector<Check>& Checks() {
       Large(kLargeAxes, 0x1p24),
       Large(kHugeStrides, 0x1p31),
       Large(kHugeAxes, 0x1p31),
+
+      PathShape("operators", Trial::kResult),
+      PathShape("operators", Trial::kGradients),
+      PathShape("workloads", Trial::kResult),
+      PathShape("workloads", Trial::kGradients),
 
       // Overloads outnumber OpInfos, so their variations share fewer cases.
       Plain({"generated", "", 3, kOverload, {&kTargets}}),

@@ -154,7 +154,8 @@ std::vector<TrialPlan> TrialPlanner::Plan(const Check& check, const Announce& an
   if (check.plain) {
     std::vector<size_t> all(subject_.samples.size());
     std::iota(all.begin(), all.end(), 0);
-    if (check.expect == Trial::kGradients || check.expect == Trial::kError) {
+    if (subject_.kind != Subject::kPathShape &&
+        (check.expect == Trial::kGradients || check.expect == Trial::kError)) {
       std::erase_if(all, [&](size_t sample) { return IsBulky(subject_.samples[sample].call); });
     }
     // Primitives and random calls are few, and each was written for its own reason.
@@ -201,6 +202,7 @@ std::optional<Trial> TrialPlanner::Build(const Check& check, const std::string& 
                                          const TrialPlan& plan) {
   Trial trial{subject_.samples[plan.sample].call, check.expect,
               Hash(Cat(case_id, '#', plan.name), settings_.seed)};
+  trial.max_bytes = std::max(trial.max_bytes, subject_.max_bytes);
   if (plan.variation != nullptr) {
     trial.call = *prepared_[plan.sample].call;
   } else if (!SizeTargets(trial)) {

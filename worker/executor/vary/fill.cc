@@ -18,18 +18,6 @@ std::string_view FillOf(const Call& call, int operand) {
   return named.empty() && operand == 0 ? call.op->rules.Value(Rule::kFill, "first") : named;
 }
 
-// Well conditioned at any size, with distinct eigenvalues.
-at::Tensor DominantMatrices(c10::IntArrayRef sizes, Dtype dtype, bool hermitian, Rng& rng) {
-  const int64_t rows = sizes[sizes.size() - 2];
-  const int64_t columns = sizes.back();
-  const double spread = 0.5 / std::sqrt(static_cast<double>(std::max<int64_t>({rows, columns, 1})));
-  const Dtype wide = c10::isComplexType(dtype) ? Dtype::ComplexDouble : Dtype::Double;
-  at::Tensor matrices = Packed(RandomTensor(sizes, wide, -spread, spread, rng));
-  if (hermitian && rows == columns) matrices = (matrices + matrices.mH()) / 2;
-  matrices.diagonal(0, -2, -1).add_(at::linspace(1.25, 2.25, std::min(rows, columns), at::kDouble));
-  return Cast(matrices, dtype);
-}
-
 at::Tensor Refilled(const at::Tensor& old, c10::IntArrayRef sizes, std::string_view fill,
                     Rng& rng) {
   const Dtype dtype = old.scalar_type();
@@ -95,6 +83,17 @@ int64_t ListAxis(const Call& call, int operand) {
 }
 
 }  // namespace
+
+at::Tensor DominantMatrices(c10::IntArrayRef sizes, Dtype dtype, bool hermitian, Rng& rng) {
+  const int64_t rows = sizes[sizes.size() - 2];
+  const int64_t columns = sizes.back();
+  const double spread = 0.5 / std::sqrt(static_cast<double>(std::max<int64_t>({rows, columns, 1})));
+  const Dtype wide = c10::isComplexType(dtype) ? Dtype::ComplexDouble : Dtype::Double;
+  at::Tensor matrices = Packed(RandomTensor(sizes, wide, -spread, spread, rng));
+  if (hermitian && rows == columns) matrices = (matrices + matrices.mH()) / 2;
+  matrices.diagonal(0, -2, -1).add_(at::linspace(1.25, 2.25, std::min(rows, columns), at::kDouble));
+  return Cast(matrices, dtype);
+}
 
 bool IsResizable(const Call& call, const Operand& operand) {
   return !call.ParamOf(operand).is_fixed ||

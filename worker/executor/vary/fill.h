@@ -13,6 +13,9 @@ namespace torchcts {
 // element down.
 void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rng);
 
+// Well conditioned at any size, with distinct eigenvalues.
+at::Tensor DominantMatrices(c10::IntArrayRef sizes, Dtype dtype, bool hermitian, Rng& rng);
+
 // Whether its shape is to change when a call's rank does.
 bool IsResizable(const Call& call, const Operand& operand);
 
