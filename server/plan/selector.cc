@@ -92,6 +92,11 @@ absl::StatusOr<Selector> Selector::Create(const v1::Selection& selection) {
   } else {
     problems.emplace_back(keyword.status().message());
   }
+  if (auto filter = PathShapeFilter::Create(selection); filter.ok()) {
+    selector.path_shapes_ = *std::move(filter);
+  } else {
+    problems.emplace_back(filter.status().message());
+  }
   selector.suite_ = selection.suite();
   if (!selector.suite_.empty() && !Contains(SuiteNames(), selector.suite_)) {
     problems.push_back(absl::StrCat("--suite: unknown suite ", Quoted(selector.suite_), "; ",
@@ -139,6 +144,9 @@ Selector::Choice Selector::Choose(const v1::CaseInfo& info) {
   for (const Target* target : targets) {
     choice.named |= target->exact;
     choice.trials.push_back(target->trial);
+  }
+  if (const auto refusal = path_shapes_.Check(info, choice.named); !refusal.reason.empty()) {
+    return {refusal.reason, refusal.detail};
   }
   std::ranges::sort(choice.trials);
   choice.trials.erase(std::ranges::unique(choice.trials).begin(), choice.trials.end());

@@ -9,12 +9,13 @@
 #include <vector>
 
 #include "server/plan/keyword.h"
+#include "server/plan/path_shape_filter.h"
 #include "server/plan/target.h"
 #include "torchcts/v1/run.pb.h"
 
 namespace torchcts {
 
-// Applies a Selection's targets, -k, --suite, --dtype and --deselect. Levels are not its job.
+// Applies all of a Selection but its levels.
 class Selector {
  public:
   static constexpr int kMaxTargets = 250'000;
@@ -64,6 +65,7 @@ class Selector {
   TargetSet targets_;
   TargetSet deselect_;
   KeywordExpression keyword_;
+  PathShapeFilter path_shapes_;
   std::string suite_;
   std::vector<std::string> dtypes_;
   // Reused, to spare an allocation for each case.

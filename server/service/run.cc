@@ -116,6 +116,8 @@ std::string RunRequest::Describe() const {
       {"suite ", selection.suite()},
       {"", absl::StrJoin(selection.dtypes(), " ")},
       {"-k ", selection.keyword()},
+      {"", selection.only_path_shapes() ? "path shapes" : ""},
+      {"", absl::StrJoin(selection.path_shape_labels(), " ")},
       {"", absl::StrJoin(selection.targets(), " ")}};
   std::string text;
   for (const auto& [label, value] : parts) {
