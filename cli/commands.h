@@ -11,6 +11,7 @@ void AddInitCommand(CLI::App& app, int& exit_code);
 void AddCheckManifestCommand(CLI::App& app, int& exit_code);
 void AddRunCommand(CLI::App& app, int& exit_code);
 void AddShowSkipsCommand(CLI::App& app, int& exit_code);
+void AddPathShapesCommand(CLI::App& app, int& exit_code);
 void AddReportCommand(CLI::App& app, int& exit_code);
 void AddSyncOpinfoCommand(CLI::App& app, int& exit_code);
 void AddPrepareCommand(CLI::App& app, int& exit_code);

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "cli/commands.h"
+#include "cli/path_shape_flags.h"
 #include "server/manifest/dtypes.h"
 
 namespace torchcts {
@@ -31,8 +32,10 @@ void GatherWords(const CLI::App& command, const std::string& path,
 }
 
 std::map<std::string, Words> FlagValues() {
-  return {{"--dtype", RecordedDtypes()},
-          {"--template", {"smoke", "minimal", "inference", "training", "complete"}}};
+  std::map<std::string, Words> values = PathShapeFlagValues();
+  values["--dtype"] = RecordedDtypes();
+  values["--template"] = {"smoke", "minimal", "inference", "training", "complete"};
+  return values;
 }
 
 constexpr char kBash[] = R"script(_torchcts() {
@@ -44,6 +47,7 @@ constexpr char kBash[] = R"script(_torchcts() {
 @WORDS@  esac
   case "${COMP_WORDS[COMP_CWORD-1]}" in
 @VALUES@    --manifest | --python | --from-file | --results-dir | --junitxml | -o | --output) words='' ;;
+    --output-dir | --corpus) words='' ;;
   esac
   COMPREPLY=($(compgen -W "$words" -- "${COMP_WORDS[COMP_CWORD]}"))
 }

@@ -17,7 +17,8 @@ namespace {
 
 // An unknown argument is named first, since it tends to cause any other complaint.
 int RefuseArguments(const CLI::App& app, const CLI::ParseError& error) {
-  const int exit_code = app.got_subcommand("run") ? kExitRunUsage : kExitUsage;
+  const bool runs = app.got_subcommand("run") || app.get_subcommand("path-shapes")->got_subcommand("run");
+  const int exit_code = runs ? kExitRunUsage : kExitUsage;
   for (const CLI::App* command = &app; command != nullptr;) {
     for (const std::string& argument : command->remaining()) {
       if (argument != "--") return Complain(ExplainUnknown(*command, argument), exit_code);
@@ -40,7 +41,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   int exit_code = kExitOk;
   for (const auto add :
-       {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand,
+       {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand, AddPathShapesCommand,
         AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand, AddContractsCommand,
         AddDoctorCommand, AddCompletionsCommand}) {
     add(app, exit_code);

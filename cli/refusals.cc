@@ -43,8 +43,6 @@ constexpr Refusal kPytestFlags[] = {
 constexpr Refusal kUnbuilt[] = {
     {"--max-device-memory", "--max-tensor-size limits single tensors"},
     {"--known-segfault-audit", "every crash is contained, with no rules needed"},
-    {"--path-shape-* --all-resource-tiers --subprocess-per-shape path-shapes",
-     "there is no path-shape corpus; use `torchcts run` for the suites there are"},
     {"--discover-ieee754-undefined", "leave it out to record the samples again"},
     {"coverage", "each result's `covers` names the overloads that it judged"},
     {"triage", "each failure shows the command that reruns it"},

@@ -1,3 +1,5 @@
+#include "cli/run.h"
+
 #include <absl/time/clock.h>
 
 #include <CLI/CLI.hpp>
@@ -8,12 +10,10 @@
 #include "cli/interrupts.h"
 #include "cli/plan_listing.h"
 #include "cli/run_follower.h"
-#include "cli/run_options.h"
 
 namespace torchcts {
-namespace {
 
-int Run(const RunOptions& options) {
+int RunCases(const RunOptions& options) {
   if (options.collect_only || options.show_skips) return ListPlan(options);
   const absl::Time started = absl::Now();
   Console console(stdout, options.quiet > options.verbose);
@@ -28,13 +28,11 @@ int Run(const RunOptions& options) {
   return follower.Finish(end, absl::Now());
 }
 
-}  // namespace
-
 void AddRunCommand(CLI::App& app, int& exit_code) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App* command = app.add_subcommand("run", "Test a backend against the CPU");
   AddRunFlags(*command, *options);
-  command->callback([options, &exit_code] { exit_code = Run(*options); });
+  command->callback([options, &exit_code] { exit_code = RunCases(*options); });
 }
 
 }  // namespace torchcts

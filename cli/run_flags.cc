@@ -62,6 +62,7 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kSelection, "--level-range", "A:B", options.level_range, "Levels A to B");
   AddList(command, kSelection, "--deselect", "ID", options.deselect,
           "Leave these cases out. Repeatable");
+  AddPathShapeFlags(command, options.path_shapes);
 
   AddValue(command, kBackend, "--device", "NAME", options.device,
            "The device under test. Default: the manifest's device_name, where auto detects it");
@@ -75,7 +76,7 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kRunning, "--maxfail", "N", options.max_failures, "Stop after N failed cases");
   AddValue(command, kRunning, "--subprocess-timeout", "SECONDS", options.trial_timeout,
            "The limit on one trial. Default: 120");
-  AddSwitch(command, kRunning, "--subprocess-per-test", options.executor_per_case,
+  AddSwitch(command, kRunning, "--subprocess-per-test,--subprocess-per-shape", options.executor_per_case,
             "Start a new process for every case");
   AddSwitch(command, kRunning, "--no-fallback", options.no_fallback,
             "Fail an operator that the device hands to the CPU");

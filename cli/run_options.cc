@@ -98,6 +98,7 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   selection.set_keyword(ValidUtf8(options.keyword));
   selection.set_suite(ValidUtf8(options.suite));
   RETURN_IF_ERROR(SetLevels(options, selection));
+  RETURN_IF_ERROR(SelectPathShapes(options.path_shapes, selection));
 
   ASSIGN_OR_RETURN(const int max_failures, Whole("--maxfail", options.max_failures.value_or("0"), 0,
                                                  std::numeric_limits<int>::max()));

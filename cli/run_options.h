@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "cli/path_shape_flags.h"
 #include "cli/session.h"
 #include "torchcts/v1/run.pb.h"
 
@@ -27,6 +28,7 @@ struct RunOptions {
   std::optional<std::string> level;
   std::optional<std::string> level_exact;
   std::optional<std::string> level_range;
+  PathShapeOptions path_shapes;
 
   std::string device;
   std::string manifest;

@@ -45,7 +45,7 @@ def test_help_names_every_command(project):
         ("--known-segfault-policy off", '--known-segfault-policy "off" is not available'),
         ("--known-segfault-audit", "--known-segfault-audit is not available"),
         ("--adaptive-isolation=off", '--adaptive-isolation "off" is not available'),
-        ("--path-shape-family matmul", "--path-shape-family is not available"),
+        ("--path-shape-family matmull", 'did you mean "matmul"?'),
     ],
 )
 def test_bad_usage_of_run_exits_4(project, arguments, message):
@@ -60,7 +60,7 @@ def test_bad_usage_of_run_exits_4(project, arguments, message):
         ("", "SUBCOMMAND"),
         ("rnu", "did you mean run?"),
         ("coverage audit", "coverage is not available in this version"),
-        ("path-shapes list", "path-shapes is not available in this version"),
+        ("path-shapes lsit", "did you mean list?"),
         ("triage mps", "triage is not available in this version"),
         ("show-skips --level 9", "--level"),
         ("show-skips --dtype float99", "float99"),

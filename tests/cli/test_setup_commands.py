@@ -76,6 +76,7 @@ def test_detect_writes_nothing_where_nothing_works(project):
         ("contracts d", "diff"),
         ("run -k sin --level-", "--level-exact --level-range"),
         ("run --dtype bf", "bfloat16"),
+        ("path-shapes list --family li", "linear_algebra"),
     ],
 )
 def test_bash_completes(project, typed, offered):
