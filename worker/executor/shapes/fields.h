@@ -44,25 +44,25 @@ void RequireAmong(std::string_view kind, const std::string& name, const Names& n
   Refuse("unknown ", kind, " \"", name, "\"; allowed: ", allowed);
 }
 
-inline const Json& Member(const Json& object, const std::string& key) {
+inline const Json& Member(const Json& object, std::string_view key) {
   if (!object.is_object()) Refuse("expected an object with \"", key, "\", and found ", object);
   if (!object.contains(key)) Refuse('"', key, "\" is missing");
   return object[key];
 }
 
-inline const std::string& TextAt(const Json& object, const std::string& key) {
+inline const std::string& TextAt(const Json& object, std::string_view key) {
   const Json& value = Member(object, key);
   if (!value.is_string()) Refuse('"', key, "\" is ", value, ", and must be a string");
   return value.get_ref<const std::string&>();
 }
 
-inline const Json& ListAt(const Json& object, const std::string& key) {
+inline const Json& ListAt(const Json& object, std::string_view key) {
   const Json& value = Member(object, key);
   if (!value.is_array()) Refuse('"', key, "\" is ", value, ", and must be a list");
   return value;
 }
 
-inline int CountAt(const Json& object, const std::string& key) {
+inline int CountAt(const Json& object, std::string_view key) {
   const Json& value = Member(object, key);
   if (!value.is_number_integer() || value.get<double>() < 0 || value.get<double>() > 1e9)
     Refuse('"', key, "\" is ", value, ", and must be a whole number from 0");
