@@ -24,13 +24,13 @@ std::optional<Hold> Gates::Check(const v1::CaseInfo& info, bool named) {
                       absl::StrCat("it needs 2 devices, and found ", in_.device.device_count()));
   }
   if (skipped_.Excludes(info)) return Filtered("op_excluded", "the manifest's skip_ops names it");
-  if (in_.max_tensor_size_mb > 0 && info.large_tensor_mb() > in_.max_tensor_size_mb) {
-    return SkipMarked("resource_limit",
-                      absl::StrCat("it needs a tensor of ", info.large_tensor_mb(),
-                                   " MB, and the limit is ", in_.max_tensor_size_mb, " MB"));
-  }
+  const std::optional<MemoryLimits::Shortfall> shortfall = in_.limits.Check(info);
+  if (shortfall && !shortfall->detected) return SkipMarked("resource_limit", shortfall->detail);
   if (!info.not_run_reason().empty()) return Filtered(info.not_run_reason(), info.not_run_detail());
-  return CheckLevel(info, named);
+  if (auto hold = CheckLevel(info, named)) return hold;
+  // Last, so that the counts of a run that wants no large case are the same on every machine.
+  if (shortfall) return SkipMarked("resource_limit", shortfall->detail);
+  return std::nullopt;
 }
 
 bool Gates::Holds(const Claim& claim, const v1::CaseInfo& info) {

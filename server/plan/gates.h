@@ -9,6 +9,7 @@
 #include "server/manifest/manifest.h"
 #include "server/plan/contract.h"
 #include "server/plan/operator_names.h"
+#include "server/plan/resources.h"
 #include "torchcts/v1/run.pb.h"
 
 namespace torchcts {
@@ -30,8 +31,7 @@ class Gates {
     const v1::DeviceInfo& device;
     // With its levels and dtypes resolved.
     const v1::Selection& selection;
-    // 0: no limit.
-    double max_tensor_size_mb;
+    const MemoryLimits& limits;
   };
 
   explicit Gates(const Inputs& inputs) : in_(inputs), skipped_(inputs.manifest, inputs.contract) {}

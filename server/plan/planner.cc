@@ -205,6 +205,8 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
                               const v1::DeviceInfo& device,
                               std::span<const Catalog* const> catalogs, const Contract* contract) {
   Plan plan{.settings = MakeRunSettings(spec, manifest)};
+  const MemoryLimits limits(spec, manifest, device);
+  limits.Fill(plan.settings);
   Cases cases = Join(catalogs);
   if (spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) {
     PlanContractCollection(cases, plan);
@@ -221,7 +223,7 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
                .contract = *contract,
                .device = device,
                .selection = plan.summary.selection(),
-               .max_tensor_size_mb = plan.settings.max_tensor_size_mb()});
+               .limits = limits});
   Tally tally;
   std::vector<LargeCase> large;
   for (const CaseInfo* info : cases) {

@@ -9,6 +9,7 @@
 #include "proto/shared/log.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
+#include "server/plan/resources.h"
 #include "server/service/coordinator.h"
 #include "server/service/verdict.h"
 
@@ -224,6 +225,9 @@ v1::Task Coordinator::MakeTask(const Lease& lease) {
   // A report costs the same whatever it holds, so a large lab sends fewer.
   task.set_batch_seconds(std::clamp(scheduler_.workers() / 4000.0, 0.05, 0.125));
   const std::optional<v1::DeviceInfo>& device = run.ledger.device();
+  if (device) {
+    MemoryLimits(run.request.spec, run.request.manifest, *device).Fill(*task.mutable_settings());
+  }
   if (!device || device->job_code()) {
     v1::Task::JobCode& code = *task.mutable_job_code();
     code.set_backend_import(run.request.needs().backend_import);

@@ -31,6 +31,10 @@ absl::Status Agent::Work(const v1::Task& task, absl::Status& outcome) {
       catalog = Prepare(task.prepare(), reporter, finish);
       outcome = catalog.status();
     } else if (task.has_shard()) {
+      // A run that brings its backend learns its device's size only after it has been set up.
+      if (task.settings().SerializeAsString() != pool_.settings().SerializeAsString()) {
+        pool_.BeginRun(task.settings(), pool_.was_healthy());
+      }
       outcome = RunCases(task.shard(), reporter);
     }
   }

@@ -62,6 +62,7 @@ absl::StatusOr<v1::DeviceInfo> Workbench::Describe(Use use) {
   RETURN_IF_ERROR(pool_.Get(use).status());
   v1::DeviceInfo device = pool_.hello().device();
   device.set_hardware_key(HardwareKey(device, HostName(), SystemMemoryBytes()));
+  device.set_system_memory_gb(static_cast<double>(UsableMemoryBytes()) / (1 << 30));
   device.set_backend_import(ValidUtf8(loaded_.import));
   device.set_backend_library(ValidUtf8(loaded_.library));
   device.set_backend_build(loaded_build_);

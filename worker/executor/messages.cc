@@ -89,6 +89,13 @@ Settings SettingsFrom(const Json& json) {
     settings.claimed_dtypes = KnownDtypes(names);
   settings.capabilities = json.value("capabilities", Strings());
   settings.max_tensor_size_mb = NumberFrom(json.value("maxTensorSizeMb", Json(0)));
+  settings.max_device_memory_mb = NumberFrom(json.value("maxDeviceMemoryMb", Json(0)));
+  settings.max_system_memory_mb = NumberFrom(json.value("maxSystemMemoryMb", Json(0)));
+  settings.unified_memory = json.value("unifiedMemory", false);
+  const std::string mode = json.value("memoryMode", "");
+  if (mode == "MEMORY_MODE_CONSERVATIVE") settings.memory_mode = MemoryMode::kConservative;
+  if (mode == "MEMORY_MODE_PERFORMANCE") settings.memory_mode = MemoryMode::kPerformance;
+  settings.cleanup_threshold_pct = json.value("cleanupThresholdPct", 80);
   settings.no_fallback = json.value("noFallback", false);
   settings.restart_after_oom = json.value("restartAfterOom", false);
   settings.show_traceback = json.value("showTraceback", false);
@@ -122,6 +129,9 @@ Json ToJson(const CaseInfo& info) {
   if (!info.capabilities.empty()) json["capabilities"] = info.capabilities;
   if (info.defines_contract) json["definesContract"] = true;
   if (info.large_tensor_mb > 0) json["largeTensorMb"] = info.large_tensor_mb;
+  if (info.tensor_mb > 0) json["tensorMb"] = info.tensor_mb;
+  if (info.device_memory_mb > 0) json["deviceMemoryMb"] = info.device_memory_mb;
+  if (info.host_memory_mb > 0) json["hostMemoryMb"] = info.host_memory_mb;
   if (!info.not_run_reason.empty()) {
     json["notRunReason"] = info.not_run_reason;
     json["notRunDetail"] = info.not_run_detail;

@@ -1,5 +1,5 @@
 // All that depends on the version of a compiler or of PyTorch. The worker compiles this file alone
-// before it starts a build. From 2.7 to 2.16, no part of libtorch that we use has changed its form.
+// before it starts a build.
 #pragma once
 
 #include <version>
@@ -11,3 +11,16 @@
 #if defined(__clang_major__) && !defined(__apple_build_version__) && __clang_major__ < 16
 #error "Clang before 16 lacks parts of C++20"
 #endif
+
+// The interface of caching allocators, which 2.7 lacks. Where c10/core/CachingDeviceAllocator.h
+// leaves it undefined, a template can pass it over.
+namespace c10 {
+struct DeviceAllocator;
+}  // namespace c10
+
+namespace torchcts {
+
+template <class Type>
+concept IsDefined = requires { sizeof(Type); };
+
+}  // namespace torchcts

@@ -325,7 +325,40 @@ TEST_F(PlannerTest, SettingsCarryTheManifestAndTheFlags) {
   EXPECT_TRUE(settings.no_fallback());
   EXPECT_EQ(settings.max_tensor_size_mb(), 64);
   spec_.set_max_tensor_size_mb(500);
-  EXPECT_EQ(Make()->settings.max_tensor_size_mb(), 100);
+  EXPECT_EQ(Make()->settings.max_tensor_size_mb(), 500);
+  EXPECT_EQ(settings.max_device_memory_mb(), 100);
+  EXPECT_EQ(settings.cleanup_threshold_pct(), 80);
+}
+
+TEST_F(PlannerTest, AMemoryLimitIsTheLesserOfItsCapAndItsSize) {
+  device_.set_device_memory_gb(4);
+  device_.set_system_memory_gb(8);
+  EXPECT_EQ(Make()->settings.max_device_memory_mb(), 4096);
+  EXPECT_EQ(Make()->settings.max_system_memory_mb(), 8192);
+  SetManifest(R"("hardware": {"device_memory_gb": [1, 6], "system_memory_gb": 16},
+      "resource_limits": {"max_device_memory_mb": 2000, "max_system_memory_mb": 20000})");
+  EXPECT_EQ(Make()->settings.max_device_memory_mb(), 1024);
+  EXPECT_EQ(Make()->settings.max_system_memory_mb(), 16384);
+  device_.set_device_index(1);
+  EXPECT_EQ(Make()->settings.max_device_memory_mb(), 2000);
+  spec_.set_max_device_memory_mb(9000);
+  EXPECT_EQ(Make()->settings.max_device_memory_mb(), 6144);
+}
+
+TEST_F(PlannerTest, SharedMemoryMustHoldBothSidesNeeds) {
+  constexpr std::string_view kId = "stress/add/huge/float32";
+  v1::CaseInfo& info = Add(kId);
+  info.set_device_memory_mb(600);
+  info.set_host_memory_mb(600);
+  device_.set_system_memory_gb(1);
+  EXPECT_EQ(Fate(kId), "RUN");
+  SetManifest(R"("hardware": {"memory_model": "unified"})");
+  EXPECT_THAT(Planned(kId).detail(), AllOf(HasSubstr("needs 1200 MB"), HasSubstr("is 1024 MB")));
+  SetManifest("");
+  device_.set_device_name("cpu");
+  EXPECT_EQ(Fate(kId), "SKIP_MARKED resource_limit");
+  info.set_level(8);
+  EXPECT_EQ(Fate(kId), "FILTERED semantic_level_gt_requested");
 }
 
 TEST_F(PlannerTest, CollectingAContractRunsEveryDefiningCase) {

@@ -23,6 +23,8 @@ struct ToleranceOverride {
   Tier usable;
 };
 
+enum class MemoryMode { kBalanced, kConservative, kPerformance };
+
 struct Settings {
   uint64_t seed = 67;
   int max_samples = 0;
@@ -35,6 +37,11 @@ struct Settings {
   bool no_fallback = false;
   bool restart_after_oom = false;
   bool show_traceback = false;
+  double max_device_memory_mb = 0;
+  double max_system_memory_mb = 0;
+  bool unified_memory = false;
+  MemoryMode memory_mode = MemoryMode::kBalanced;
+  int cleanup_threshold_pct = 80;
 
   bool Claims(Dtype dtype) const { return std::ranges::count(claimed_dtypes, dtype) > 0; }
   bool Claims(std::string_view capability) const {

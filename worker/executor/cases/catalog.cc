@@ -6,6 +6,7 @@
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/checks.h"
 #include "worker/executor/device/execute.h"
+#include "worker/executor/device/footprint.h"
 #include "worker/executor/vary/design.h"
 
 namespace torchcts {
@@ -57,6 +58,18 @@ void ExplainNoCalls(const Subject& subject, CaseInfo& info) {
     info.not_run_reason = "coverage_excluded";
     info.not_run_detail = "its samples call no operator, so they reach no backend";
   }
+}
+
+// What the least of its trials needs. Each is held to the limits again when it is built.
+void SetLargeTierNeeds(const Subject& subject, const Check& check, CaseInfo& info) {
+  // A huge stride is gaps, which only the device has.
+  const bool gaps = std::ranges::count(check.variations, &kHugeStrides) > 0;
+  const bool large_result = std::ranges::all_of(subject.samples, [](const Sample& sample) {
+    return sample.call.op->pointwise && !sample.call.op->in_place;
+  });
+  info.tensor_mb = info.large_tensor_mb;
+  info.device_memory_mb = info.tensor_mb * (large_result && !gaps ? 2 : 1);
+  info.host_memory_mb = gaps ? 0 : kHostCopies * info.device_memory_mb;
 }
 
 class SubjectCases {
@@ -113,6 +126,7 @@ class SubjectCases {
     info.group = Cat(subject_.name, '/', dtype);
     info.large_tensor_mb = static_cast<int>(
         check.large_elements * static_cast<double>(c10::elementSize(subject_.dtype)) / 0x1p20);
+    if (check.large_elements > 0) SetLargeTierNeeds(subject_, check, info);
     if (subject_.samples.empty()) {
       ExplainNoCalls(subject_, info);
     } else if (subject_.kind == Subject::kOverload && subject_.samples[0].call.op->foreach) {

@@ -25,6 +25,9 @@ struct CaseInfo {
   std::string not_run_detail;
   std::string group;
   int large_tensor_mb = 0;
+  int tensor_mb = 0;
+  int device_memory_mb = 0;
+  int host_memory_mb = 0;
 };
 
 // Runs no operator under test, so it cannot crash in one. The cases of one subject are together.

@@ -159,6 +159,13 @@ CaseResult CaseRunner::Run(const CaseRequest& request) {
         {.trial = progress_.trial(),
          .finding = {"harness", error->message, "HarnessError", {}, error->traceback}});
   }
+  if (!request.reference_only && !result.restart) {
+    // A death in here is the backend's, and no trial's.
+    progress_.BeginTrial("");
+    progress_.SetCall("empty_cache()");
+    progress_.Enter(TrialStage::kDevice);
+    cache_.Trim(settings_);
+  }
   progress_.Enter(TrialStage::kIdle);
   result.duration_ms =
       std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();

@@ -8,6 +8,7 @@
 #include "worker/executor/base/progress.h"
 #include "worker/executor/cases/result.h"
 #include "worker/executor/cases/trials.h"
+#include "worker/executor/device/cache.h"
 
 namespace torchcts {
 
@@ -43,6 +44,7 @@ class CaseRunner {
   const Device& device_;
   Progress& progress_;
   Settings settings_;
+  DeviceCache cache_{device_.get()};
   std::unique_ptr<TrialPlanner> planner_;
   // By sample, and whether for gradients.
   std::map<std::pair<size_t, bool>, bool> passes_plain_;

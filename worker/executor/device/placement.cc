@@ -150,6 +150,14 @@ at::Tensor Poison(c10::IntArrayRef sizes, Dtype dtype, int flavour) {
   return (poison.is_alias_of(period) ? Packed(poison) : poison).view(sizes);
 }
 
+size_t PlacedBytes(const Operand& operand) {
+  if (!operand.layout) return operand.values.nbytes();
+  const Layout& layout = *operand.layout;
+  if (layout.storage.defined()) return layout.storage.nbytes();
+  return (layout.offset + Span(operand.values.sizes(), layout) + kGuardElements) *
+         operand.values.itemsize();
+}
+
 Placed::Placed(const Operand& operand, const How& how) : operand_(operand), written_(how.written) {
   const c10::Device device = operand.on_host ? c10::Device(c10::kCPU) : how.device;
   const c10::IntArrayRef sizes = operand.values.sizes();

@@ -21,6 +21,9 @@ at::Tensor ReadBack(const at::Tensor& tensor);
 // Values that no sample holds. `flavour` 0 and 1 differ in every element.
 at::Tensor Poison(c10::IntArrayRef sizes, Dtype dtype, int flavour);
 
+// What the operand takes on a device, with the gaps and guards of its layout.
+size_t PlacedBytes(const Operand& operand);
+
 class Placed {
  public:
   struct How {

@@ -5,6 +5,7 @@
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/device/execute.h"
+#include "worker/executor/device/footprint.h"
 #include "worker/executor/judge/outcomes.h"
 #include "worker/executor/judge/randomness.h"
 #include "worker/executor/judge/undefined.h"
@@ -32,18 +33,19 @@ std::optional<Verdict> CheckClaims(const Call& call, const Outcome& reference, c
                         (output.returned > 0 && output.values.scalar_type() == Dtype::Int);
     if (!exempt) tensors.push_back(&output.values);
   }
-  const double limit = bench.settings.max_tensor_size_mb * (1 << 20);
   for (const at::Tensor* tensor : tensors) {
     if (!IsClaimed(tensor->scalar_type(), bench)) {
       return LeaveOut("dtype_not_listed",
                       Cat("it needs ", DtypeName(tensor->scalar_type()), ", which is not claimed"));
     }
-    if (limit > 0 && static_cast<double>(tensor->nbytes()) > limit) {
-      return LeaveOut("resource_limit",
-                      Cat("it needs a tensor of ", (tensor->nbytes() >> 20) + 1, " MB"));
-    }
   }
   return std::nullopt;
+}
+
+std::optional<Verdict> CheckLimits(const Call& call, const Outcome& reference, const Bench& bench) {
+  std::string shortfall = Shortfall(FootprintOf(call, reference), bench.settings);
+  if (shortfall.empty()) return std::nullopt;
+  return LeaveOut("resource_limit", std::move(shortfall));
 }
 
 Outcome RunOnDevice(const Trial& trial, const Bench& bench, Side side) {
@@ -169,8 +171,10 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
       (trial.expect == Trial::kError || trial.call.op->layout_dependent)) {
     return LeaveOut("cpu_not_applicable", "the answer rests on strides, and the device has none");
   }
+  if (auto verdict = CheckLimits(trial.call, {}, bench)) return *verdict;
   const Outcome reference = Execute(trial, {.keep_layouts = trial.expect == Trial::kError});
   if (auto verdict = CheckClaims(trial.call, reference, bench)) return *verdict;
+  if (auto verdict = CheckLimits(trial.call, reference, bench)) return *verdict;
   if (trial.expect == Trial::kError) return JudgeError(trial, reference, bench);
   if (auto verdict = CheckReference(trial, reference)) return *verdict;
   if (bench.reference_only) {

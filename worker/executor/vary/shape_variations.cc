@@ -6,6 +6,7 @@
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/layouts.h"
 #include "worker/executor/device/execute.h"
+#include "worker/executor/device/footprint.h"
 #include "worker/executor/device/host_memory.h"
 #include "worker/executor/vary/fill.h"
 #include "worker/executor/vary/ranks.h"
@@ -165,11 +166,16 @@ void ListHugeAxes(const Call& call, const Surroundings& around, Changes& changes
   const std::vector<int64_t> extents = {(int64_t{1} << 31) - 1, (int64_t{1} << 31) + 9,
                                         (int64_t{1} << 32) - 1, (int64_t{1} << 32) + 9};
   for (const int64_t extent : extents) {
-    const auto apply = [=, &around_axes = around.axes, dtype = around.dtype](Trial& trial,
-                                                                             Rng& rng) {
+    const auto apply = [=, &around_axes = around.axes, dtype = around.dtype,
+                        &settings = around.settings](Trial& trial, Rng& rng) {
       const size_t bytes = static_cast<size_t>(extent) * c10::elementSize(dtype);
+      const size_t tensors = trial.call.operands.size() + trial.call.op->pointwise;
+      // Before the values are made, which alone may be too much.
+      const std::string shortfall =
+          Shortfall(Footprint::Of(bytes, std::max<size_t>(tensors, 1)), settings);
+      if (!shortfall.empty()) throw TooLarge(shortfall);
       // Values, the reference's and the device's copies, and what is read back; of each tensor.
-      RequireHostMemory(4 * (trial.call.operands.size() + trial.call.op->pointwise) * bytes);
+      RequireHostMemory(4 * tensors * bytes);
       trial.max_bytes = bytes + 1024;
       if (!Grow(trial.call, around_axes, 0, extent, rng)) return false;
       if (!trial.call.op->pointwise) Paint(trial.call, around_axes[0], kPatterns[1], rng);
