@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include "cli/crash_rules.h"
 #include "cli/exit_code.h"
 #include "cli/summary.h"
 #include "server/report/vocabulary.h"
@@ -61,6 +62,7 @@ class PlanLister final : public RunObserver {
 }  // namespace
 
 int ListPlan(const RunOptions& options) {
+  if (options.audit_crash_rules) return AuditCrashRules(options);
   Console status(stderr, options.quiet > options.verbose);
   const absl::StatusOr<Request> request = MakeRequest(options, status);
   if (!request.ok()) return RefuseRequest(request.status());

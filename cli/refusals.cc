@@ -41,26 +41,11 @@ constexpr Refusal kPytestFlags[] = {
 };
 
 constexpr Refusal kUnbuilt[] = {
-    {"--max-device-memory", "--max-tensor-size limits single tensors"},
-    {"--known-segfault-audit", "every crash is contained, with no rules needed"},
     {"--path-shape-* --all-resource-tiers --subprocess-per-shape path-shapes",
      "there is no path-shape corpus; use `torchcts run` for the suites there are"},
     {"--discover-ieee754-undefined", "leave it out to record the samples again"},
     {"coverage", "each result's `covers` names the overloads that it judged"},
     {"triage", "each failure shows the command that reruns it"},
-};
-
-struct ForeignFlag {
-  const char* name;
-  // The values that describe what we do.
-  std::string_view accepted;
-  std::string_view why;
-};
-
-constexpr ForeignFlag kForeignFlags[] = {
-    {"--memory-mode", "performance", "a device's cache is never emptied between cases"},
-    {"--known-segfault-policy", "isolate", "every crash is contained"},
-    {"--adaptive-isolation", "auto", "every crash is contained"},
 };
 
 const Refusal* Find(std::span<const Refusal> table, std::string_view name) {
@@ -85,18 +70,6 @@ std::string Suggestion(const CLI::App& command, std::string_view name) {
 }
 
 }  // namespace
-
-void AddForeignRunFlags(CLI::App& command) {
-  for (const ForeignFlag& flag : kForeignFlags) {
-    const auto check = [&flag](const std::string& value) {
-      if (value == flag.accepted) return;
-      throw CLI::ValidationError(absl::StrCat(flag.name, " ", Quoted(value),
-                                              " is not available in this version: ", flag.why,
-                                              ", as with ", Quoted(flag.accepted)));
-    };
-    command.add_option_function<std::string>(flag.name, check)->take_last()->group("");
-  }
-}
 
 std::string ExplainUnknown(const CLI::App& command, std::string_view argument) {
   const bool is_flag = argument.starts_with('-');

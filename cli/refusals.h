@@ -10,9 +10,6 @@ class App;
 
 namespace torchcts {
 
-// Adds, hidden, TorchCTS's flags that have a value which describes what we do anyway.
-void AddForeignRunFlags(CLI::App& command);
-
 // Why `command` did not take `argument`. `command` may be the program itself.
 std::string ExplainUnknown(const CLI::App& command, std::string_view argument);
 

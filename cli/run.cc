@@ -14,7 +14,9 @@ namespace torchcts {
 namespace {
 
 int Run(const RunOptions& options) {
-  if (options.collect_only || options.show_skips) return ListPlan(options);
+  if (options.collect_only || options.show_skips || options.audit_crash_rules) {
+    return ListPlan(options);
+  }
   const absl::Time started = absl::Now();
   Console console(stdout, options.quiet > options.verbose);
   const absl::StatusOr<Request> request = MakeRequest(options, console);

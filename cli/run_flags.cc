@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 
-#include "cli/refusals.h"
 #include "cli/run_options.h"
 
 namespace torchcts {
@@ -81,6 +80,15 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
             "Fail an operator that the device hands to the CPU");
   AddValue(command, kRunning, "--max-tensor-size", "MB", options.max_tensor_size,
            "Leave out what needs a larger tensor. Default: the manifest's limit");
+  AddValue(command, kRunning, "--max-device-memory", "MB", options.max_device_memory,
+           "Leave out what needs more of the device. Default: the manifest's limit");
+  AddValue(command, kRunning, "--memory-mode", "MODE", options.memory_mode,
+           "Empty the device's cache after each case (conservative), when it is nearly full "
+           "(balanced, the default) or never (performance)");
+  AddValue(command, kRunning, "--known-segfault-policy", "isolate|off", options.crash_rule_policy,
+           "A new process for each case that a crash rule names. Default: isolate");
+  AddValue(command, kRunning, "--adaptive-isolation", "auto|off", options.adaptive_isolation,
+           "A new process for each case that crashed or hung in earlier results. Default: auto");
   AddSwitch(command, kRunning, "--show-traceback", options.show_traceback,
             "Show the C++ stack of each error");
 
@@ -98,7 +106,6 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
            "How long to wait while no worker fits. Default: the coordinator's");
   AddValue(command, kLab, "--request-id", "KEY", options.request_id,
            "The same command with the same key gets the first one's run");
-  AddForeignRunFlags(command);
 }
 
 void AddOutputFlags(CLI::App& command, RunOptions& options) {
@@ -131,6 +138,8 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
             "List the cases that would run, and stop");
   AddSwitch(command, kOutput, "--show-skips", options.show_skips,
             "List the cases that would not run, and stop");
+  AddSwitch(command, kOutput, "--known-segfault-audit", options.audit_crash_rules,
+            "Check the crash rules, list the cases that each isolates, and stop");
 }
 
 }  // namespace torchcts

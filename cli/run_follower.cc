@@ -5,6 +5,7 @@
 #include <absl/time/clock.h>
 
 #include "cli/exit_code.h"
+#include "cli/isolation_record.h"
 #include "cli/summary.h"
 #include "proto/shared/status.h"
 #include "server/report/draft_file.h"
@@ -90,6 +91,9 @@ absl::Status RunFollower::OnPlanSummary(const v1::PlanSummary& summary, absl::Ti
   console_.BeginPhase(absl::Now());
   if (summary.local_contract()) console_.Print(kLocalContractNotice, Color::kYellow);
   if (verbosity_ >= 0) console_.Print(DescribePlan(summary));
+  if (const std::string line = DescribeIsolation(run_); verbosity_ >= 0 && !line.empty()) {
+    console_.Print(line);
+  }
   absl::Status writable = directory_.emplace(options_.results_dir, run_).CheckWritable();
   if (writable.ok()) return writable;
   return absl::InvalidArgumentError(
@@ -164,6 +168,7 @@ bool RunFollower::HasSomethingToKeep() const {
 
 absl::Status RunFollower::WriteArtifacts(absl::Time now) {
   ASSIGN_OR_RETURN(written_, directory_->Finish(now));
+  RETURN_IF_ERROR(WriteAdaptiveIsolation(options_.results_dir, run_, request_.earlier, now));
   if (verbosity_ >= 0) {
     console_.Print(
         absl::StrCat("Result: ", written_.result.string(), "\nReport: ", written_.report.string()));

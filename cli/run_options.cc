@@ -1,6 +1,7 @@
 #include "cli/run_options.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -13,6 +14,7 @@
 #include <limits>
 #include <thread>
 
+#include "cli/crash_rules.h"
 #include "cli/exit_code.h"
 #include "cli/lab_command.h"
 #include "cli/manifest_file/manifest_file.h"
@@ -28,6 +30,8 @@ namespace torchcts {
 namespace {
 
 constexpr int kMaxWorkers = 256;
+// In the order of v1::MemoryMode.
+constexpr std::string_view kMemoryModes[] = {"balanced", "conservative", "performance"};
 
 absl::Status BadValue(std::string_view flag, std::string_view text, std::string_view allowed) {
   return absl::InvalidArgumentError(
@@ -45,6 +49,20 @@ absl::StatusOr<double> Positive(std::string_view flag, const std::optional<std::
   double value = 0;
   if (!text || (absl::SimpleAtod(*text, &value) && std::isfinite(value) && value > 0)) return value;
   return BadValue(flag, *text, "a number above 0");
+}
+
+// Its place among `names`.
+absl::StatusOr<int> Choice(std::string_view flag, std::string_view text, Names names) {
+  for (int i = 0; i < std::ssize(names); ++i) {
+    if (absl::EqualsIgnoreCase(text, names[i])) return i;
+  }
+  return BadValue(flag, text, absl::StrJoin(names, " or "));
+}
+
+absl::StatusOr<bool> IsOff(std::string_view flag, std::string_view text, std::string_view on) {
+  const std::string_view names[] = {on, "off"};
+  ASSIGN_OR_RETURN(const int choice, Choice(flag, text, names));
+  return choice == 1;
 }
 
 absl::Status SetLevels(const RunOptions& options, v1::Selection& selection) {
@@ -82,6 +100,7 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   v1::RunSpec spec;
   if (options.collect_only) spec.set_mode(v1::RunSpec::MODE_COLLECT);
   if (options.show_skips) spec.set_mode(v1::RunSpec::MODE_SHOW_SKIPS);
+  if (options.audit_crash_rules) spec.set_mode(v1::RunSpec::MODE_COLLECT);
   // As the flag's default, "auto" leaves the word to the manifest.
   if (options.device != "auto") spec.set_device(ValidUtf8(options.device));
   if (options.validation) spec.set_device("cpu");
@@ -106,7 +125,34 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   spec.set_trial_timeout_seconds(timeout);
   ASSIGN_OR_RETURN(const double size, Positive("--max-tensor-size", options.max_tensor_size));
   spec.set_max_tensor_size_mb(size);
+  ASSIGN_OR_RETURN(const double memory, Positive("--max-device-memory", options.max_device_memory));
+  spec.set_max_device_memory_mb(memory);
+  ASSIGN_OR_RETURN(const int mode, Choice("--memory-mode", options.memory_mode, kMemoryModes));
+  spec.set_memory_mode(static_cast<v1::MemoryMode>(mode));
   return spec;
+}
+
+// For a request that knows its device.
+absl::Status SetIsolation(const RunOptions& options, Console& console, Request& request) {
+  v1::RunSpec& spec = request.spec;
+  ASSIGN_OR_RETURN(const bool no_rules,
+                   IsOff("--known-segfault-policy", options.crash_rule_policy, "isolate"));
+  ASSIGN_OR_RETURN(const bool no_history,
+                   IsOff("--adaptive-isolation", options.adaptive_isolation, "auto"));
+  spec.set_ignore_crash_rules(no_rules && !options.audit_crash_rules);
+  if (!spec.ignore_crash_rules()) {
+    ASSIGN_OR_RETURN(*spec.mutable_crash_rules_json(), LoadCrashRules());
+  }
+  request.earlier.enabled = !no_history;
+  if (no_history || spec.mode() != v1::RunSpec::MODE_UNSPECIFIED) return absl::OkStatus();
+  request.earlier = ReadEarlierResults(options.results_dir, request.service.worker.device);
+  for (const std::string& warning : request.earlier.warnings) {
+    console.Print("warning: " + warning, Color::kYellow);
+  }
+  for (const auto& [crash, rejection] : request.earlier.findings) {
+    if (rejection.empty()) *spec.add_earlier_crashes() = crash;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status SetLabFields(const RunOptions& options, v1::RunSpec& spec) {
@@ -162,6 +208,7 @@ absl::StatusOr<int> CountWorkers(const RunOptions& options, const Request& reque
 // What the spec does not keep comes from `options`.
 std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec& spec) {
   const auto number = [](double value) { return value > 0 ? absl::StrCat(value) : ""; };
+  const size_t mode = spec.memory_mode();
   std::vector<std::string> flags;
   const std::pair<const char*, std::string> values[] = {
       {"--python", options.python},
@@ -171,7 +218,10 @@ std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec
       {"--stored-manifest", spec.stored_manifest()},
       {"--backend-wheel", options.backend_wheel},
       {"--subprocess-timeout", number(spec.trial_timeout_seconds())},
-      {"--max-tensor-size", number(spec.max_tensor_size_mb())}};
+      {"--max-tensor-size", number(spec.max_tensor_size_mb())},
+      {"--max-device-memory", number(spec.max_device_memory_mb())},
+      {"--memory-mode", mode > 0 && mode < std::size(kMemoryModes) ? std::string(kMemoryModes[mode]) : ""},
+      {"--known-segfault-policy", spec.ignore_crash_rules() ? "off" : ""}};
   for (const auto& [flag, value] : values) {
     if (!value.empty()) flags.insert(flags.end(), {flag, value});
   }
@@ -254,6 +304,7 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
       .backend_import = device == "cpu" ? "" : manifest.backend_import,
       .backend_library = options.validation ? "" : options.backend_library};
   ASSIGN_OR_RETURN(request.service.workers, CountWorkers(options, request));
+  RETURN_IF_ERROR(SetIsolation(options, console, request));
   if (options.workers && !options.server.empty()) {
     console.Print("warning: -n has no effect with --server, whose own workers run the cases",
                   Color::kYellow);

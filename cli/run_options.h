@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "cli/earlier_results.h"
 #include "cli/session.h"
 #include "torchcts/v1/run.pb.h"
 
@@ -49,11 +50,16 @@ struct RunOptions {
   std::optional<std::string> max_failures;
   std::optional<std::string> trial_timeout;
   std::optional<std::string> max_tensor_size;
+  std::optional<std::string> max_device_memory;
+  std::string memory_mode = "balanced";
+  std::string crash_rule_policy = "isolate";
+  std::string adaptive_isolation = "auto";
   bool executor_per_case = false;
   bool no_fallback = false;
 
   bool collect_only = false;
   bool show_skips = false;
+  bool audit_crash_rules = false;
   bool report_skips = false;
   bool show_traceback = false;
   std::string traceback_style = "auto";
@@ -79,6 +85,7 @@ struct Request {
   // By flag or by the manifest.
   bool show_traceback = false;
   bool may_prompt = false;
+  EarlierResults earlier;
 };
 
 // Loads the manifest, and says on the console what is worth knowing of it.

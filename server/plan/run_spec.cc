@@ -8,7 +8,9 @@
 
 #include "proto/shared/status.h"
 #include "server/manifest/dtypes.h"
+#include "server/plan/isolation.h"
 #include "server/plan/planner.h"
+#include "server/plan/resources.h"
 
 namespace torchcts {
 namespace {
@@ -57,22 +59,12 @@ void CheckLimits(const v1::RunSpec& spec, std::vector<std::string>& problems) {
       {"--maxfail", spec.max_failures()},
       {"--subprocess-timeout", spec.trial_timeout_seconds()},
       {"--max-tensor-size", spec.max_tensor_size_mb()},
+      {"--max-device-memory", spec.max_device_memory_mb()},
   };
   for (const auto& [flag, value] : limits) {
     if (std::isfinite(value) && value >= 0) continue;
     problems.push_back(absl::StrCat(flag, ": found ", value, "; expected a number above 0"));
   }
-}
-
-// No tensor can be larger than all the memory that the run may use.
-double TensorLimitMb(const v1::RunSpec& spec, const Manifest::ResourceLimits& limits) {
-  const std::optional<double> per_tensor =
-      spec.max_tensor_size_mb() > 0 ? spec.max_tensor_size_mb() : limits.max_tensor_size_mb;
-  double least = 0;
-  for (const auto& limit : {per_tensor, limits.max_device_memory_mb, limits.max_system_memory_mb}) {
-    if (limit && (least == 0 || *limit < least)) least = *limit;
-  }
-  return least;
 }
 
 void AddClaimedDtypes(const v1::RunSpec& spec, const Manifest& manifest,
@@ -171,6 +163,12 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
     problems.emplace_back(status.message());
   }
   CheckLimits(spec, problems);
+  if (!v1::MemoryMode_IsValid(spec.memory_mode())) {
+    problems.emplace_back("unknown memory mode; the client may be too new");
+  }
+  if (const absl::Status status = CheckIsolationFields(spec).status(); !status.ok()) {
+    problems.emplace_back(status.message());
+  }
   if (!problems.empty()) return absl::InvalidArgumentError(absl::StrJoin(problems, "\n"));
   if (!CapabilityClaim(check.manifest, "inference").claimed) {
     return absl::FailedPreconditionError(
@@ -212,7 +210,9 @@ v1::RunSettings MakeRunSettings(const v1::RunSpec& spec, const Manifest& manifes
   for (const std::string_view name : CapabilityNames()) {
     if (CapabilityClaim(manifest, name).claimed) settings.add_capabilities(name);
   }
-  settings.set_max_tensor_size_mb(TensorLimitMb(spec, manifest.resource_limits));
+  MemoryLimits(spec, manifest, v1::DeviceInfo()).Fill(settings);
+  settings.set_memory_mode(spec.memory_mode());
+  settings.set_cleanup_threshold_pct(manifest.resource_limits.cleanup_threshold_pct);
   settings.set_no_fallback(spec.no_fallback());
   settings.set_restart_after_oom(!manifest.hardware.oom_recoverable);
   return settings;

@@ -152,6 +152,18 @@ bool Target::Matches(const v1::CaseInfo& info) const {
          (name.empty() || name == OperatorPart(info.id()) || (any_variant && name == info.op()));
 }
 
+std::string NodeIdOf(const v1::CaseInfo& info) {
+  for (const PytestName& test : kPytestNames) {
+    if (test.check != info.check() || test.suite != info.suite()) continue;
+    return absl::StrCat("torchcts/", test.suite, "/", test.file, "::", test.function, "[",
+                        test.condition, test.condition.empty() ? "" : "-", info.op(),
+                        test.suite == "generated" ? absl::StrCat("[L", info.level(), "]")
+                                                  : absl::StrCat("-torch.", info.dtype()),
+                        "]");
+  }
+  return "";
+}
+
 absl::StatusOr<Target> ParseTarget(std::string_view text) {
   Target target{.text = std::string(text)};
   // Ids that were read from a file may have kept a carriage return.

@@ -35,6 +35,9 @@ struct Target {
 // Takes a case id, "ID#TRIAL", a prefix of ids, or a TorchCTS path or node id.
 absl::StatusOr<Target> ParseTarget(std::string_view text);
 
+// The case's node id in TorchCTS. Empty if it has none.
+std::string NodeIdOf(const v1::CaseInfo& info);
+
 // Replaces `words` with all that -k may match of a case, in lower case: its id, and the names
 // that it has in TorchCTS.
 void KeywordSubject(const v1::CaseInfo& info, std::string& words);

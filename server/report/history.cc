@@ -9,11 +9,9 @@
 #include "server/report/result_reader.h"
 
 namespace torchcts {
-namespace {
 
 namespace fs = std::filesystem;
 
-// Sorted by name. A folder that cannot be read has none.
 std::vector<fs::path> FilesEndingIn(const fs::path& folder, std::string_view suffix) {
   std::vector<fs::path> files;
   std::error_code error;
@@ -24,8 +22,6 @@ std::vector<fs::path> FilesEndingIn(const fs::path& folder, std::string_view suf
   std::ranges::sort(files);
   return files;
 }
-
-}  // namespace
 
 Baseline LoadBaseline(const fs::path& history_folder,
                       absl::FunctionRef<bool(const std::string& id)> wanted,

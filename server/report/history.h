@@ -8,11 +8,16 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/report/draft_file.h"
 #include "server/report/scorecard.h"
 
 namespace torchcts {
+
+// Sorted by name. A folder that cannot be read has none.
+std::vector<std::filesystem::path> FilesEndingIn(const std::filesystem::path& folder,
+                                                 std::string_view suffix);
 
 // The run that regressions are measured from.
 struct Baseline {

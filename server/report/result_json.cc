@@ -4,10 +4,12 @@
 
 #include <csignal>
 
+#include "proto/shared/blame.h"
 #include "proto/shared/process.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "proto/shared/version.h"
+#include "server/report/deaths.h"
 #include "server/report/diagnostics.h"
 #include "server/report/failure_text.h"
 #include "server/report/result_reader.h"
@@ -111,6 +113,7 @@ class RecordWriter {
       out_.Key("skip_reason").String(result.skip_reason());
       out_.Key("skip_detail").String(result.skip_detail());
     }
+    if (planned.has_isolation()) Isolation(planned.isolation());
     Nulls({"schema", "strategy", "strategy_family", "sample_descriptor"});
     out_.Key("duration_ms").Real(result.duration_ms());
     out_.Key("last_tested").String(Timestamp(finished));
@@ -155,6 +158,19 @@ class RecordWriter {
     out_.Key("semantic_skip_reason").StringOrNull(by_level ? planned.reason() : std::string_view());
     Nulls({"surface_kind", "variant_kind", "coverage_id", "coverage_status", "level_reason",
            "level_source"});
+  }
+
+  void Isolation(const v1::Isolation& isolation) {
+    out_.Key("isolation_source").String(isolation.source());
+    if (isolation.source() == kCrashRuleSource) {
+      out_.Key("known_segfault_id").String(isolation.origin());
+      out_.Key("known_segfault_reason").String(isolation.reason());
+      out_.Key("known_segfault_expected_signal").String(isolation.expected_signal());
+    } else {
+      out_.Key("adaptive_isolation_source").String(isolation.source());
+      out_.Key("adaptive_isolation_artifact").String(isolation.origin());
+      out_.Key("adaptive_isolation_reason").String(isolation.reason());
+    }
   }
 
   void Accuracy(const v1::CaseResult& result) {
@@ -284,6 +300,7 @@ json ResultMetadata(const RunRecord& run, absl::Time now, std::string_view probe
       {"harness_probe_failure_count", std::ssize(facts.probes) - good_probes},
       {"harness_probe_failure_artifact", probe_artifact.empty() ? json() : json(probe_artifact)},
       {"backend_manifest_assertion", ManifestAssertion(run)},
+      {kEvidenceKey, IsolationEvidence(run)},
   };
 }
 

@@ -215,10 +215,11 @@ class BodyReader final : public TreeBuilder {
   bool OnKey() override {
     Container& object = open_.back();
     if (tables_ != nullptr && open_.size() > 1) ExpandKey(object);
-    // Most of a usual file is its skips.
-    if (open_.size() != body_depth_ + 1 || object.key != "skips" || handlers_.skip ||
-        !object.value.contains("metadata") || !object.value.contains("results")) {
-      return true;
+    if (open_.size() != body_depth_ + 1 || !object.value.contains("metadata")) return true;
+    if (handlers_.metadata_only) {
+      object.value["results"] = json::object();
+    } else if (object.key != "skips" || handlers_.skip || !object.value.contains("results")) {
+      return true;  // Most of a usual file is its skips, which few callers want.
     }
     (tables_ == nullptr ? root() : root()["payload"]) = std::move(object.value);
     return false;

@@ -24,6 +24,8 @@ struct RecordHandlers {
   Handler skip;
   // If set, only the records that it wants are built, which is most of the cost.
   std::function<bool(const std::string& id)> wanted;
+  // Stop at the end of the metadata, whatever follows it.
+  bool metadata_only = false;
 };
 
 struct ResultFile {

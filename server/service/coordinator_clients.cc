@@ -21,7 +21,11 @@ absl::StatusOr<std::string> EarlierRun(Store& store, const std::string& owner,
   ASSIGN_OR_RETURN(const auto run_id, store.FindRequest(owner, request.request_id()));
   if (!run_id) return "";
   ASSIGN_OR_RETURN(const StoredRun run, store.GetRun(*run_id));
-  if (google::protobuf::util::MessageDifferencer::Equals(run.spec, request.spec())) return *run_id;
+  // The first try's own results may have changed those.
+  google::protobuf::util::MessageDifferencer differencer;
+  differencer.IgnoreField(v1::RunSpec::descriptor()->FindFieldByNumber(
+      v1::RunSpec::kEarlierCrashesFieldNumber));
+  if (differencer.Compare(run.spec, request.spec())) return *run_id;
   // Its verdict would be taken for that of something else.
   return absl::AlreadyExistsError(
       absl::StrCat("the request id ", Quoted(request.request_id()), " made run ", *run_id,

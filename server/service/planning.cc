@@ -1,9 +1,12 @@
 #include "server/service/planning.h"
 
+#include <absl/time/clock.h>
+
 #include <algorithm>
 
 #include "proto/shared/files.h"
 #include "proto/shared/status.h"
+#include "server/plan/isolation.h"
 #include "server/plan/planner.h"
 
 namespace torchcts {
@@ -45,6 +48,9 @@ absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
   ASSIGN_OR_RETURN(Plan plan,
                    PlanFromStore(request, device, pins,
                                  contract != nullptr ? &contract->contract : nullptr, store));
+  ASSIGN_OR_RETURN(const std::vector<CrashRule> packaged, PackagedCrashRules());
+  RETURN_IF_ERROR(PlanIsolation(request.spec, device, packaged,
+                                absl::ToCivilDay(absl::Now(), absl::UTCTimeZone()), plan));
   costs.Revise(plan.cases);
   plan.summary.set_local_contract(contract != nullptr && contract->is_local);
   std::vector<v1::WatchRunResponse> events;

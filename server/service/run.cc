@@ -138,7 +138,8 @@ void RunLedger::Apply(const v1::WatchRunResponse& event) {
         info.group().empty() ? 0 : groups_.try_emplace(info.group(), to_run() + 1).first->second;
     cases_.push_back({.id = info.id(),
                       .trials = {planned.trials().begin(), planned.trials().end()},
-                      .weight = {.cost = info.cost(), .group = group}});
+                      .weight = {.cost = info.cost(), .group = group},
+                      .isolated = planned.has_isolation()});
     index_.emplace(cases_.back().id, to_run() - 1);
   }
   if (event.has_plan_summary()) groups_ = {};
@@ -176,6 +177,7 @@ v1::Task::Shard::Case RunLedger::ShardCase(int index) const {
   v1::Task::Shard::Case entry;
   entry.set_id(cases_[index].id);
   entry.mutable_trials()->Assign(cases_[index].trials.begin(), cases_[index].trials.end());
+  entry.set_isolated(cases_[index].isolated);
   return entry;
 }
 

@@ -72,6 +72,7 @@ class RunLedger {
     // `taken` once it has a result.
     ShardQueue::Case weight;
     float milliseconds = 0;
+    bool isolated = false;
   };
 
   int64_t sequence_ = 0;

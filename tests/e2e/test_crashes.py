@@ -7,24 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.backends import DAMAGE, use_backend, use_native_sim
 from tests.support.processes import Gate, descendants, is_alive, parent_of, wait_until
-from tests.support.project import BUILD_DIR, Project, forward
+from tests.support.project import Project, forward
 
 ABS, COS, EXP, SIN, TAN = map(forward, ["abs", "cos", "exp", "sin", "tan"])
-SIM_LIBRARY = BUILD_DIR / "sim/torchcts_sim/libtorchcts_sim.so"
-
-
-def use_native_sim(project, faults):
-    """The flags for sim with no Python, whose executors start several times faster."""
-    project.use_sim(faults)
-    project.claim(backend_import=None)
-    return "--backend-library", SIM_LIBRARY
-
-
-def use_backend(project, source):
-    project.use_sim()
-    (project.folder / "backend.py").write_text(f"import os, torch, torchcts_sim\n{source}")
-    project.claim(backend_import="backend")
 
 
 class TestDeaths:
@@ -68,23 +55,6 @@ def test_a_crash_in_the_python_host_reruns_by_its_trial(project):
 def test_x_stops_at_the_first_crash(project):
     flags = use_native_sim(project, "segfault:cos,segfault:exp")
     assert project.run(COS, EXP, SIN, "-x", *flags).expect(1).statuses == {COS: "ERROR"}
-
-
-# `cos` leaves the process in a state in which `sin` dies.
-DAMAGE = """
-damaged = False
-def cos(x):
-    global damaged
-    damaged = True
-    return x.cpu().cos().to(x.device)
-def sin(x):
-    if damaged:
-        os.abort()
-    return x.cpu().sin().to(x.device)
-library = torch.library.Library("aten", "IMPL")
-library.impl("cos", cos, "PrivateUse1")
-library.impl("sin", sin, "PrivateUse1")
-"""
 
 
 def test_an_earlier_case_that_did_the_damage_is_named(project):

@@ -72,7 +72,7 @@ class TestCleanRun:
         key = done.result["metadata"]["hardware_key"]
         assert re.fullmatch(r"cpu_\w+_\d+gb", key)
         names = {path.name.removeprefix(key) for path in project.results_dir.iterdir()}
-        assert names == {"_latest.json", "_history", "_report.md", "_runlog.txt"}
+        assert names == {"_latest.json", "_history", "_report.md", "_runlog.txt", "_adaptive_isolation.json"}
         history = project.artifact("*_history/*")
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\dZ\.json", history.name)
         assert load_result(history) == done.result
@@ -223,11 +223,6 @@ def test_quiet_and_verbose(project):
 def test_any_number_of_workers_gives_the_same_results(project, workers):
     done = project.run(SIN, COS, TAN, EXP, "-n", workers).expect(0)
     assert done.statuses == dict.fromkeys([SIN, COS, TAN, EXP], "PASS")
-
-
-def test_flags_that_describe_what_we_do_anyway(project):
-    flags = "--known-segfault-policy isolate --adaptive-isolation auto --memory-mode performance"
-    assert collected(project, SIN, *flags.split()) == [SIN]
 
 
 def test_max_tensor_size_leaves_trials_out(project):

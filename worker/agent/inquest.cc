@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include "proto/shared/blame.h"
 #include "proto/shared/status.h"
 
 namespace torchcts {
@@ -121,7 +122,7 @@ absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, 
   ASSIGN_OR_RETURN(const RunCase* const culprit, FindCulprit(pool, history, request));
   if (culprit != nullptr) {
     return Charge(death, "",
-                  absl::StrCat("This case survives alone, but not in a process that ran ",
+                  absl::StrCat(kSurvivesAlone, ", but not in a process that ran ",
                                culprit->id(), " before it: that case does the damage"));
   }
   return Charge(death, trial, "It did not happen again, alone or after the cases that ran before");

@@ -91,12 +91,15 @@ absl::StatusOr<v1::CaseResult> Settle(ExecutorPool& pool, v1::ExecutorRequest re
 // Runs cases from `next` on, until the shard ends or the executor has to be replaced.
 absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
                               const ShardListener& listener, int& next) {
-  const bool per_case = pool.settings().executor_per_case();
+  const bool isolated = shard.cases(next).isolated();
+  const bool per_case = isolated || pool.settings().executor_per_case();
   if (per_case && !pool.history().empty()) pool.Retire();
+  int end = next + 1;
+  while (!per_case && end < shard.cases_size() && !shard.cases(end).isolated()) ++end;
   ASSIGN_OR_RETURN(Executor* const executor, pool.Get(Use::kDevice));
-  for (int sent = next; next < shard.cases_size();) {
-    const int window = per_case || executor->is_printing() ? 1 : kWindow;
-    while (sent < std::min(next + window, shard.cases_size())) {
+  for (int sent = next; next < end;) {
+    const int window = executor->is_printing() ? 1 : kWindow;
+    while (sent < std::min(next + window, end)) {
       executor->Send(MakeRequest(shard.cases(sent++)));
     }
     const v1::Task::Shard::Case& entry = shard.cases(next);
@@ -115,6 +118,7 @@ absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
       return absl::FailedPreconditionError(
           absl::StrCat("after ", entry.id(), " killed its executor, ", result.status().message()));
     }
+    if (isolated) pool.Retire();
     RETURN_IF_ERROR(result.status());
     if (!survived) result->set_duration_ms(absl::ToDoubleMilliseconds(SteadyNow() - began));
     listener.on_result(*std::move(result));
@@ -123,7 +127,7 @@ absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
       pool.Retire();  // It has been sent the next cases already.
       return absl::CancelledError("the rest of the shard is handed back");
     }
-    if (!survived || per_case) break;
+    if (!survived) break;
   }
   return absl::OkStatus();
 }

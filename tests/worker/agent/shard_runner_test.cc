@@ -129,6 +129,7 @@ class ShardRunnerTest : public ::testing::Test {
       world_.cases[id] = trials;
       auto& entry = *shard.add_cases();
       entry.set_id(id);
+      entry.set_isolated(id == isolated_);
       entry.mutable_trials()->Assign(only_.begin(), only_.end());
     }
     ExecutorPool pool({.spawn = [this] {
@@ -156,6 +157,7 @@ class ShardRunnerTest : public ::testing::Test {
   World world_;
   v1::RunSettings settings_;
   std::vector<std::string> only_;
+  std::string isolated_;
   std::vector<v1::CaseResult> results_;
 };
 
@@ -285,6 +287,19 @@ TEST_F(ShardRunnerTest, AnExecutorPerCaseKeepsDamageIn) {
   settings_.set_executor_per_case(true);
   Must(TryRun({{kCorrupts}, {kDiesIfCorrupted}}));
   EXPECT_THAT(Statuses(), ElementsAre(v1::STATUS_PASS, v1::STATUS_PASS));
+}
+
+TEST_F(ShardRunnerTest, AnIsolatedCaseNeitherMeetsDamageNorLeavesAny) {
+  isolated_ = "case2";
+  Must(TryRun({{kPasses}, {kCorrupts}, {kDiesIfCorrupted, kCorrupts}, {kDiesIfCorrupted}, {kPasses}}));
+  EXPECT_EQ(Statuses(), std::vector(5, v1::STATUS_PASS));
+  EXPECT_EQ(world_.spawned, 3);
+}
+
+TEST_F(ShardRunnerTest, TheExecutorThatFinishesAnIsolatedCaseAfterItsCrashRunsNoOther) {
+  isolated_ = "case0";
+  Must(TryRun({{kCrashes, kCorrupts}, {kDiesIfCorrupted}}));
+  EXPECT_THAT(Statuses(), ElementsAre(v1::STATUS_ERROR, v1::STATUS_PASS));
 }
 
 }  // namespace
