@@ -95,8 +95,8 @@ CHECKS: dict[str, Callable[[str], Any]] = {
     "generated/kaiser_window.beta_out/out": lambda d: torch.kaiser_window(2, device=d),
     "operators/nn.functional.instance_norm/repeat": running_variance,
     "opinfo/nn.functional.conv_transpose1d/has_nan": lambda d: F.conv_transpose1d(
-        values(d, 1.0, 1.0).view(1, 1, 2), values(d, math.nan, 2.0).view(1, 1, 2)
-    ),
+        ramp(d, 1, 3, 4), (1 / ramp(d, 3, 3, 3)), stride=2, padding=1, output_padding=1
+    )[0, 0],
 }
 
 
