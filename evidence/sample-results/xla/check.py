@@ -95,7 +95,7 @@ CHECKS: dict[str, Callable[[str], Any]] = {
     "generated/kaiser_window.beta_out/out": lambda d: torch.kaiser_window(2, device=d),
     "operators/nn.functional.instance_norm/repeat": running_variance,
     "opinfo/nn.functional.conv_transpose1d/has_nan": lambda d: F.conv_transpose1d(
-        ramp(d, 1, 3, 4), (1 / ramp(d, 3, 3, 3)), stride=2, padding=1, output_padding=1
+        ramp(d, 1, 2, 2), values(d, math.nan, *[1.0] * 7).view(2, 2, 2)
     )[0, 0],
 }
 
