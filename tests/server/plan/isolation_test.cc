@@ -241,7 +241,8 @@ RC_GTEST_PROP(CrashRules, ADamagedFileIsReadOrRefusedByName, (char byte)) {
   RC_ASSERT(Refusal(text.substr(0, place)).starts_with("rules.json: "));
   text[place] = byte;
   const auto rules = ParseCrashRules(text, "rules.json");
-  RC_ASSERT(rules.ok() ? rules->size() == 1 : rules.status().message().starts_with("rules.json: "));
+  RC_ASSERT(
+      (rules.ok() ? rules->size() == 1 : rules.status().message().starts_with("rules.json: ")));
 }
 
 }  // namespace
