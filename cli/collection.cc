@@ -46,8 +46,7 @@ class Collection final : public RunObserver {
 
 }  // namespace
 
-Collected CollectOnCpu(const ServiceOptions& service, Console& console) {
-  v1::RunSpec spec;
+Collected CollectOnCpu(const ServiceOptions& service, Console& console, v1::RunSpec spec) {
   spec.set_mode(v1::RunSpec::MODE_COLLECT_CONTRACT);
   spec.set_device("cpu");
   Collection collection(console);

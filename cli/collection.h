@@ -12,7 +12,7 @@ struct Collected {
   std::string pytorch_version;
 };
 
-// Runs the cases that define a contract. The coordinator keeps it.
-Collected CollectOnCpu(const ServiceOptions& service, Console& console);
+// Runs the cases that define a contract. The coordinator keeps it. `spec` may choose workers.
+Collected CollectOnCpu(const ServiceOptions& service, Console& console, v1::RunSpec spec = {});
 
 }  // namespace torchcts

@@ -10,6 +10,7 @@
 #include "cli/run_options.h"
 #include "cli/summary.h"
 #include "proto/shared/files.h"
+#include "proto/shared/key_value.h"
 #include "proto/shared/status.h"
 #include "server/manifest/names.h"
 #include "server/plan/contract.h"
@@ -23,6 +24,7 @@ namespace fs = std::filesystem;
 
 struct CollectOptions {
   std::string output;
+  std::vector<std::string> require;
   ServiceOptions service = {.workers = DefaultCpuWorkers(), .worker = {.device = "cpu"}};
 };
 
@@ -37,6 +39,13 @@ absl::Status CheckOutput(const fs::path& path) {
 int Collect(const CollectOptions& options) {
   const bool to_file = !options.output.empty();
   const bool is_private = options.service.server.empty();
+  const auto require = ParseKeyValues("--require", options.require);
+  if (!require.ok()) return Complain(require.status().message(), kExitUsage);
+  if (is_private && !require->empty()) {
+    return Complain("--require is for a lab; give --server, or set TORCHCTS_SERVER", kExitUsage);
+  }
+  v1::RunSpec spec;
+  spec.mutable_require()->insert(require->begin(), require->end());
   if (const absl::Status status = to_file ? CheckOutput(options.output) : absl::OkStatus();
       !status.ok()) {
     return Complain(absl::StrCat(status.message(), "; give another -o"), kExitUsage);
@@ -50,7 +59,7 @@ int Collect(const CollectOptions& options) {
   }
 
   Console console(stdout, /*quiet=*/false);
-  const auto [end, version] = CollectOnCpu(options.service, console);
+  const auto [end, version] = CollectOnCpu(options.service, console, std::move(spec));
   if (end.exit_code() != kExitOk) return OutsideRun(Conclude(end));
   if (end.contract().empty()) return Complain("the coordinator sent no contract", kExitInternal);
   if (to_file || is_private) {
@@ -105,6 +114,9 @@ void AddContractsCommand(CLI::App& app, int& exit_code) {
       group->add_subcommand("collect", "Run every operator on CPU, and keep the contract");
   collect->add_option("-o,--output", options->output, "Write it to this file too")
       ->type_name("FILE");
+  collect->add_option("--require", options->require, "In a lab, only workers with this trait")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
   AddServiceFlags(*collect, options->service.server, options->service.worker.python);
   collect->callback([options, &exit_code] { exit_code = Collect(*options); });
 

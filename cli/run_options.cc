@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <iostream>
 #include <limits>
 #include <thread>
@@ -309,6 +310,13 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
   if (options.workers && !options.server.empty()) {
     console.Print("warning: -n has no effect with --server, whose own workers run the cases",
                   Color::kYellow);
+  }
+  const char* usual_python = std::getenv("TORCHCTS_PYTHON");
+  if (!options.server.empty() && options.python != (usual_python != nullptr ? usual_python : "")) {
+    console.Print(
+        "warning: with --server, --python only reads manifest.py; choose the PyTorch under test "
+        "with --require pytorch=VERSION",
+        Color::kYellow);
   }
   return request;
 }

@@ -76,12 +76,13 @@ std::string Indexed(const DeviceInfo& device) {
 
 bool HasDevice(const Needs& needs, const Worker& worker) {
   const DeviceInfo& device = worker.device();
-  if (needs.device.empty() || needs.device == worker.requested_device()) return true;
+  if (needs.device.empty()) return true;
+  const bool as_requested = needs.device == worker.requested_device();
   if (needs.device != "auto") {
-    return needs.device == device.device_name() || needs.device == Indexed(device);
+    return as_requested || needs.device == device.device_name() || needs.device == Indexed(device);
   }
   // Otherwise a backend could pass by the work of a device that it does not drive.
-  return device.device_name() != "cpu" &&
+  return (as_requested || device.device_name() != "cpu") &&
          (needs.backend_import.empty() || needs.backend_import == device.backend_import());
 }
 

@@ -1,4 +1,4 @@
-"""Measures each check's reach in float32 on cpu, and writes it to evidence/reach.json."""
+"""Measures each check's reach on cpu, and writes it to evidence/reach.json."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import json
 import tempfile
 from pathlib import Path
 
-from tests.support.complete import BELOW_THE_LARGE_TIER, REACH_FILE, complete_project, reach_of
+from tests.support.complete import REACH_FILE, reach_of, run_for_reach
 
 
 def main(arguments: list[str]) -> int:
     argparse.ArgumentParser(prog="./dev bench reach", description=__doc__).parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
-        run = complete_project(Path(folder), "cpu").run("--dtype", "float32", *BELOW_THE_LARGE_TIER)
-        reach = reach_of(run.expect(0).result["results"])
+        reach = reach_of(run_for_reach(Path(folder)))
     for check, entry in reach.items():
         counts = f"{entry['operators']:5} operators {entry['trials']:7} trials"
         print(f"{check:28} {counts} {len(entry['not_reached']):4} not reached")

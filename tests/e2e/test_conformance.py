@@ -4,15 +4,14 @@ import json
 
 import pytest
 
-from tests.support.complete import BELOW_THE_LARGE_TIER, REACH_FILE, complete_project, reach_of
+from tests.support.complete import REACH_FILE, complete_project, reach_of, run_for_reach
 
 # Trials on the edge of what CPU accepts may differ with the processor.
 SHARE_OF_TRIALS = 0.98
 
 
-def test_float32_is_clean_on_cpu_and_reaches_what_it_did(tmp_path):
-    run = complete_project(tmp_path, "cpu").run("--dtype", "float32", *BELOW_THE_LARGE_TIER)
-    results = run.expect(0).result["results"]
+def test_cpu_is_clean_and_each_check_reaches_what_it_did(tmp_path):
+    results = run_for_reach(tmp_path)
     assert all(r["trials"] and r["covers"] for r in results.values() if r["status"] == "PASS")
     reach = reach_of(results)
     assert reach["opinfo/forward"]["trials"] >= 17_500

@@ -139,6 +139,63 @@ def test_a_wheel_never_passes_on_the_workers_own_backend(lab, project):
     lab.run(SIN).expect(0)
 
 
+def test_a_wheel_never_borrows_a_module_of_the_workers_own_copy(lab, project):
+    installed = project.folder / "installed"
+    info = installed / "torchcts_sim-0.9.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: torchcts_sim\nVersion: 0.9\n")
+    (info / "RECORD").write_text("sim_kernels.py,,\n")
+    (installed / "sim_kernels.py").touch()
+    (installed / "dependency.py").touch()
+    project.use_sim()
+    lab.daemon()
+    lab.worker("sim:0", "", "--allow-job-code", PYTHONPATH=str(installed))
+    whole = make_wheel(project.folder / "whole", "\nimport dependency\n")
+    lab.run(SIN, "--backend-wheel", whole).expect(0)
+    partial = make_wheel(project.folder / "partial", "\nimport sim_kernels\n")
+    assert "not hold sim_kernels" in lab.run(SIN, "--backend-wheel", partial).expect(2).err
+
+
+def test_a_worker_that_cannot_install_wheels_leaves_them_to_others(lab, project):
+    (project.folder / "broken/pip").mkdir(parents=True)
+    (project.folder / "broken/pip/__init__.py").write_text("raise OSError('no space left')")
+    project.use_sim()
+    lab.daemon()
+    broken = {"PYTHONPATH": str(project.folder / "broken")}
+    lab.worker("sim:0", "", "--allow-job-code", "--name", "full", **broken)
+    job = [SIN, "--backend-wheel", make_wheel(project.folder / "wheel")]
+    assert "no space left" in lab.run(*job).expect(3).err, "not 2, which would blame the wheel"
+    lab.worker("sim:1", "", "--allow-job-code", "--name", "sound")
+    lab.wait_for_workers("IDLE", "IDLE")
+    lab.run(*job).expect(0)
+
+
+def test_a_dead_device_is_quarantined_under_a_wheel_that_works_elsewhere(lab, project):
+    gate = Gate(project)
+    project.use_sim()
+    lab.daemon("--lease-timeout", 2)
+    sound = lab.worker("sim:0", "", "--allow-job-code", "--name", "sound")
+    wheel = make_wheel(project.folder / "wheel", "\nimport gated\n")
+    run = lab.ask("submit", COS, "--backend-wheel", wheel).out.strip()
+    gate.wait_for_executor(sound.pid)
+    sound.kill()
+    # On another machine, which has never seen that wheel.
+    dead = {"TORCHCTS_SIM_FAULTS": "raise:copy_", "TORCHCTS_CACHE_DIR": str(project.folder / "c")}
+    worker = lab.worker("sim:1", "", "--allow-job-code", "--name", "dead", **dead)
+    wait_until(lambda: "is quarantined" in worker.log.read_text(), "it is quarantined")
+    assert lab.status(run)["finished"] == 0
+
+
+def test_flags_that_choose_a_pytorch_reach_the_lab_or_warn(lab, project):
+    lab.daemon()
+    done = lab.ask("submit", SIN, "--python", "python0").expect(0)
+    assert "only reads manifest.py" in done.out + done.err
+    lab.launch("contracts", "collect", "--require", "pytorch=1.0")
+    wait_until(lambda: "cpu and pytorch=1.0" in lab.ask("queue").out, "it waits for that PyTorch")
+
+
+
+
 def test_people_queue_list_and_cancel_runs(lab, project):
     lab.secure()
     assert lab.ask("manifests", "push", "gate").expect(0).out == "gate@1\n"

@@ -159,6 +159,11 @@ def test_a_fallback_is_counted_apart_or_fails(project):
     assert done.result["results"][SIN]["execution"] == "fallback"
     assert "1 native, 1 fallback, 0 unknown" in done.out
 
+    project.use_sim("fallback:sin,fallback:mm")
+    errors = "errors/mm/preconditions/float32"
+    project.run(errors).expect(0)
+    assert "--no-fallback is set" in project.run(errors, "--no-fallback").expect(1).out
+
     (project.folder / "manifest.json").rename(project.folder / "my manifest.json")
     flags = ["--python", sys.executable, "--manifest", "my manifest.json", "--dtype", "float32"]
     done = project.run(SIN, COS, "--no-fallback", *flags).expect(1)
@@ -172,6 +177,11 @@ def test_a_fallback_is_counted_apart_or_fails(project):
         *flags,
         "--no-fallback",
     ]
+
+
+def test_a_backward_kernel_may_not_write_to_its_upstream_gradient(project):
+    project.use_sim("input_changed:tanh_backward:grad_output")
+    assert "grad_output changed" in project.run("opinfo/tanh/backward/float32").expect(1).out
 
 
 def test_a_backend_library_and_a_traceback(project):

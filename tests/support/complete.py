@@ -14,6 +14,9 @@ BELOW_THE_LARGE_TIER = ["--max-tensor-size", "15"]
 # What a run may meet: the device, and the legal differences that sim shows.
 BACKENDS = {"cpu": ("cpu", ""), "sim": ("sim", ""), "legal": ("sim", "all")}
 
+# The variations that float32 leaves idle, or nearly so.
+OTHER_DTYPES = {"bfloat16": "accumulate or sweep", "int64": "limits", "complex64": "lazy_bits"}
+
 
 def complete_project(folder: Path, backend: str) -> Project:
     device, legal = BACKENDS[backend]
@@ -28,12 +31,21 @@ def complete_project(folder: Path, backend: str) -> Project:
     return project
 
 
+def run_for_reach(folder: Path) -> dict[str, dict[str, Any]]:
+    project = complete_project(folder, "cpu")
+    results = {}
+    for dtype, checks in {"float32": "", **OTHER_DTYPES}.items():
+        run = project.run("--dtype", dtype, "-k", checks, *BELOW_THE_LARGE_TIER)
+        results.update(run.expect(0).result["results"])
+    return results
+
+
 def reach_of(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """By suite and check: the operators with a compared trial, and those that it fits with none."""
     reach = collections.defaultdict(lambda: {"operators": 0, "trials": 0, "not_reached": []})
     for case, record in sorted(results.items()):
-        suite, operator, check, _ = case.split("/")
-        entry = reach[f"{suite}/{check}"]
+        suite, operator, check, dtype = case.split("/")
+        entry = reach[f"{suite}/{check}" + (f"/{dtype}" if dtype in OTHER_DTYPES else "")]
         entry["trials"] += record["trials"]
         if record["trials"]:
             entry["operators"] += 1

@@ -65,6 +65,7 @@ absl::Status Agent::BeginRun(const v1::Task& task, v1::FinishTaskRequest& finish
   } else {
     bench_.EndRun();
     if (IsCancelled() || absl::IsAborted(device.status())) return absl::CancelledError();
+    if (!absl::IsInvalidArgument(device.status())) return device.status();
     finish.set_declined(TextHead(device.status().message(), kMaxProblemBytes));
     return absl::OkStatus();
   }
@@ -74,16 +75,21 @@ absl::Status Agent::BeginRun(const v1::Task& task, v1::FinishTaskRequest& finish
 
 absl::StatusOr<v1::DeviceInfo> Agent::LoadJobCode(const v1::Task& task) {
   // The coordinator knows this too, but the choice is our operator's.
-  if (!options_.allow_job_code) return absl::PermissionDeniedError("it lacks --allow-job-code");
+  if (!options_.allow_job_code) return absl::InvalidArgumentError("it lacks --allow-job-code");
   const v1::Task::JobCode& code = task.job_code();
   std::filesystem::path site;
   if (code.has_wheel()) {
     v1::DownloadWheelRequest request;
     *request.mutable_worker() = worker_;
     request.set_lease_id(task.lease_id());
-    ASSIGN_OR_RETURN(site, sites_.Install(task.run_id(), code.wheel(), [&](const auto& file) {
+    const auto installed = sites_.Install(task.run_id(), code.wheel(), [&](const auto& file) {
       return client_->DownloadWheel(request, file);
-    }));
+    });
+    // That code would be taken for a wedged device.
+    if (absl::IsFailedPrecondition(installed.status())) {
+      return absl::InternalError(installed.status().message());
+    }
+    ASSIGN_OR_RETURN(site, installed);
   }
   ASSIGN_OR_RETURN(v1::DeviceInfo device, bench_.BeginRun(task.settings(), code, site));
   const auto summary = [](const v1::DeviceInfo& info) {
@@ -91,7 +97,7 @@ absl::StatusOr<v1::DeviceInfo> Agent::LoadJobCode(const v1::Task& task) {
                            info.hardware_name(), info.backend_build(), info.executor_build());
   };
   if (!code.has_device() || summary(device) == summary(code.device())) return device;
-  return absl::FailedPreconditionError(
+  return absl::InvalidArgumentError(
       absl::StrCat("it has ", summary(device), ", and the run has ", summary(code.device())));
 }
 

@@ -13,11 +13,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As host.py would find it.
-constexpr char kPrintPlaces[] = R"(import importlib.util, os, sys
+// The package, as host.py would find it, and the kernels of the backends that come with PyTorch.
+constexpr char kPrintPlaces[] = R"(import importlib.util, os, pathlib, sys
 sys.path.insert(0, os.getcwd())
-spec = importlib.util.find_spec(sys.argv[1].partition(".")[0])
-print(*(spec and (spec.submodule_search_locations or [spec.origin]) or []), sep="\n"))";
+def places(name):
+    spec = name and importlib.util.find_spec(name)
+    return spec and list(spec.submodule_search_locations or [spec.origin]) or []
+found = places(sys.argv[1].partition(".")[0])
+for torch in places("torch"):
+    for kind in ("cuda", "hip", "xpu"):
+        found += sorted(pathlib.Path(torch).glob(f"lib/libtorch_{kind}*.so"))
+print(*found, sep="\n"))";
 
 bool IsCode(const fs::path& file) {
   return file.extension() == ".py" || file.extension() == ".so" ||
@@ -40,7 +46,7 @@ std::string BackendFiles::Digest() {
 void BackendFiles::Locate() {
   roots_.clear();
   if (!backend_.library.empty()) roots_.emplace_back(backend_.library);
-  if (backend_.import.empty()) return;
+  if (backend_.import.empty() && backend_.device == "cpu") return;
   // If this fails, so will the import, which says why.
   const absl::StatusOr<Captured> found =
       RunAndCapture({.command = {Interpreter(backend_), "-c", kPrintPlaces, backend_.import}},

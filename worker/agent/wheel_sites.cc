@@ -1,6 +1,7 @@
 #include "worker/agent/wheel_sites.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
 #include "proto/shared/digest.h"
@@ -94,12 +95,15 @@ absl::Status WheelSites::Unpack(const fs::path& file, const fs::path& site) cons
                     {.limit = absl::Minutes(30), .max_bytes = 8192, .cancelled = cancelled_}));
   if (cancelled_()) return absl::CancelledError("the task was revoked");
   if (!pip.exit.ok()) {
-    return absl::InternalError(absl::StrCat("pip cannot install ", file.filename().string(), ": ",
-                                            TextTail(absl::StripAsciiWhitespace(pip.err), 2000)));
+    const bool our_fault =
+        absl::StrContains(pip.err, "No module named pip") || absl::StrContains(pip.err, "OSError");
+    return {our_fault ? absl::StatusCode::kInternal : absl::StatusCode::kInvalidArgument,
+            absl::StrCat("pip cannot install ", file.filename().string(), ": ",
+                         TextTail(absl::StripAsciiWhitespace(pip.err), 2000))};
   }
   std::error_code ignored;
   if (!fs::exists(site / "torch", ignored)) return absl::OkStatus();
-  return absl::InternalError(
+  return absl::InvalidArgumentError(
       "the wheel holds PyTorch itself, and a run keeps to its workers' own; start a worker with "
       "that PyTorch instead");
 }

@@ -21,7 +21,8 @@ class WheelSites {
 
   WheelSites(std::string python, std::function<bool()> cancelled);
 
-  // The folder for Python's path. A run's wheel is installed only once.
+  // The folder for Python's path. A run's wheel is installed only once. InvalidArgument if
+  // the wheel is at fault.
   absl::StatusOr<std::filesystem::path> Install(const std::string& run_id, const v1::Wheel& wheel,
                                                 Download download);
   void Remove(const std::string& run_id);

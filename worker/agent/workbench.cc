@@ -138,8 +138,14 @@ absl::StatusOr<v1::DeviceInfo> Workbench::BeginRun(const v1::RunSettings& settin
                            .site = site};
   Load(backend, code.wheel().sha256().substr(0, 16));
   if (!code.has_wheel()) loaded_build_ = job_files_.emplace(backend).Digest();
-  pool_.BeginRun(settings, WasEverHealthy());
-  return Describe(Use::kDevice);
+  const bool known_healthy = WasEverHealthy() || code.device().passed_health_check();
+  pool_.BeginRun(settings, known_healthy);
+  absl::StatusOr<v1::DeviceInfo> device = Describe(Use::kHost);
+  const bool blame_device = device.ok() && known_healthy;
+  if (device.ok()) device = Describe(Use::kDevice);
+  if (device.ok()) device->set_passed_health_check(pool_.was_healthy());
+  if (blame_device || !absl::IsFailedPrecondition(device.status())) return device;
+  return absl::InvalidArgumentError(device.status().message());
 }
 
 void Workbench::EndRun() { pool_.Clear(); }

@@ -44,6 +44,7 @@ class Workbench {
 
   void BeginRun(const v1::RunSettings& settings);
   // For a backend that the run brings. `site` holds its wheel, if it has one.
+  // InvalidArgument if that backend is at fault.
   absl::StatusOr<v1::DeviceInfo> BeginRun(const v1::RunSettings& settings,
                                           const v1::Task::JobCode& code, const std::string& site);
   // Lets go of the device.

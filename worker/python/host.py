@@ -32,6 +32,23 @@ def describe_device(torch: Any, name: str) -> list[str]:
         return []  # The executor reports a device that does not work.
 
 
+def find_stand_in(wheel: Path, backend: str) -> str | None:
+    """A loaded module of the worker's own copy, which would be tested in the wheel's place."""
+    from importlib import metadata  # Slow to import, and only a lab needs it.
+
+    installed = {
+        str(file.locate())
+        for sent in metadata.distributions(path=[str(wheel)])
+        for copy in metadata.distributions(name=sent.name)
+        for file in copy.files or []
+    }
+    for name, module in list(sys.modules.items()):
+        source = getattr(module, "__dict__", {}).get("__file__") or "nowhere"
+        if (name == backend or source in installed) and not Path(source).is_relative_to(wheel):
+            return f"{name}, which came from {source}"
+    return None
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", required=True, help="libtorchcts_executor.so")
@@ -56,13 +73,9 @@ def main() -> int:
             print(f"{sys.executable} could not import {module}", file=sys.stderr)
             return IMPORT_FAILED
 
-    if options.site:
-        # Or the worker's own copy would be tested, and the wheel get its verdict.
-        source = getattr(sys.modules[options.backend_import], "__file__", None) or "nowhere"
-        if not Path(source).is_relative_to(options.site):
-            name = options.backend_import
-            print(f"the wheel does not hold {name}, which came from {source}", file=sys.stderr)
-            return IMPORT_FAILED
+    if options.site and (stand_in := find_stand_in(options.site, options.backend_import)):
+        print(f"the wheel does not hold {stand_in}", file=sys.stderr)
+        return IMPORT_FAILED
 
     torch = sys.modules["torch"]
     arguments = [*options.arguments, "--pytorch-version", torch.__version__]

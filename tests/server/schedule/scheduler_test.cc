@@ -136,6 +136,9 @@ TEST(Needs, AutoIsNeitherTheCpuNorAnotherBackendsDevice) {
   worker.set_allows_job_code(true);
   EXPECT_THAT(Misfit({.backend_import = "npu", .has_wheel = true}, worker), HasSubstr("--device"));
   EXPECT_THAT(Misfit({.device = "cuda", .backend_import = "npu"}, worker), IsEmpty());
+  worker.set_requested_device("auto");
+  EXPECT_THAT(Misfit({.backend_import = "npu", .has_wheel = true}, worker), HasSubstr("--device"));
+  EXPECT_THAT(Misfit({}, worker), IsEmpty());
 }
 
 TEST_F(SchedulerTest, ARunThatIsOutrankedIsNotYetTiedToABuild) {

@@ -4,8 +4,10 @@
 
 #include "proto/rpc/credentials.h"
 
+#include "proto/shared/files.h"
 #include "proto/shared/paths.h"
 #include "tests/proto/support.h"
+#include "worker/agent/backend_files.h"
 #include "worker/agent/case_tally.h"
 #include "worker/agent/catalog_cache.h"
 
@@ -32,6 +34,20 @@ TEST(Backend, AnExecutorGetsOneThreadUnlessTheUserChoseAndNoToken) {
   options.command = {"sh", "-c", "echo $OMP_NUM_THREADS $MKL_NUM_THREADS $TORCHCTS_TOKEN"};
   EXPECT_EQ(Must(RunAndCapture(options)).out, "7 1\n");
   unsetenv("OMP_NUM_THREADS");
+}
+
+TEST(BackendFiles, PyTorchsOwnDeviceKernelsArePartOfTheBuild) {
+  const TempFolder site;
+  fs::create_directories(site / "torch/lib");
+  ASSERT_TRUE(WriteFile(site / "torch/__init__.py", "").ok());
+  ASSERT_TRUE(WriteFile(site / "torch/lib/libtorch_cuda.so", "one build").ok());
+  const fs::path before = fs::current_path();
+  fs::current_path(site / ".");
+  BackendFiles files({.device = "cuda"});
+  const std::string first = files.Digest();
+  EXPECT_TRUE(WriteFile(site / "torch/lib/libtorch_cuda.so", "another").ok());
+  EXPECT_NE(files.Digest(), first);
+  fs::current_path(before);
 }
 
 TEST(HardwareKey, IsAsInTorchCts) {

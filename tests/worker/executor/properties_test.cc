@@ -86,6 +86,17 @@ TEST(Undefined, OnlyDifferentValuesForOneElementAre) {
   EXPECT_THAT(why("[1, 1]", "[5, 6]"), testing::HasSubstr("one element"));
 }
 
+TEST(Draws, AMaskOrNoiseMustTellWhatWasDrawn) {
+  const Trial dropout =
+      TrialOf("native_dropout", R"({"input": {"sizes": [64]}, "p": 0.25, "train": true})");
+  const Trial rrelu = TrialOf("rrelu_with_noise", R"({"self": {"sizes": [64], "range": [-5, -1]},
+      "noise": {"sizes": [64]}, "training": true})");
+  for (const Trial& trial : {dropout, rrelu}) {
+    EXPECT_EQ(SymptomOf(trial, [](auto&) {}), "pass");
+    EXPECT_EQ(SymptomOf(trial, [](auto& o) { o[1].values = o[1].values.roll(1); }), "wrong_value");
+  }
+}
+
 std::vector<double> NormalSample(uint64_t seed, double mean, double spread,
                                  double limit = INFINITY) {
   std::mt19937_64 engine(seed);

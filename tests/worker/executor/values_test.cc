@@ -50,8 +50,8 @@ TEST(Values, ZerosNeverPassHoweverSmallTheResult) {
   }
 }
 
-Trial GradientOf(const std::string& overload, const std::string& args) {
-  Trial trial = TrialOf(overload, args);
+Trial GradientOf(const std::string& overload, const std::string& args, Dtype dtype = Dtype::Float) {
+  Trial trial = TrialOf(overload, args, dtype);
   trial.expect = Trial::kGradients;
   trial.differentiate = {0};
   return trial;
@@ -107,6 +107,43 @@ TEST(Values, ANormalisationOfTwoValuesNeedsOnlyAFiniteInputGradient) {
   EXPECT_EQ(SymptomOf(norm("2"), [](auto& outputs) { outputs[1].values.add_(0.1); }),
             "wrong_value");
   EXPECT_EQ(SymptomOf(norm("3"), Plus(0.1)), "wrong_value");
+}
+
+TEST(Values, AWideInputDoesNotLoosenANormalisation) {
+  const std::string args =
+      R"({"input": {"sizes": [3, 16], "range": [-9e5, 9e5]}, "normalized_shape": [16]})";
+  for (const Trial& trial : {TrialOf("layer_norm", args, Dtype::BFloat16),
+                             GradientOf("layer_norm", args, Dtype::BFloat16)}) {
+    EXPECT_EQ(SymptomOf(trial, Times(1.02)), "pass");
+    EXPECT_EQ(SymptomOf(trial, Times(0)), "wrong_value");
+  }
+}
+
+TEST(Values, EqualInputsMayShareAGradientInAnyWayButMustGetAllOfIt) {
+  const Trial tie = GradientOf("amax", R"({"self": {"sizes": [3], "values": [3, 3, 1]}})");
+  const auto all_to = [](int winner) {
+    return [=](auto& outputs) {
+      const at::Tensor total = outputs[0].values.sum();
+      outputs[0].values.zero_()[winner].copy_(total);
+    };
+  };
+  EXPECT_EQ(SymptomOf(tie, all_to(0)), "pass");
+  EXPECT_EQ(SymptomOf(tie, all_to(1)), "pass");
+  EXPECT_EQ(SymptomOf(tie, all_to(2)), "wrong_value");
+  EXPECT_EQ(SymptomOf(tie, Times(2)), "wrong_value");
+  EXPECT_EQ(SymptomOf(tie, Times(0)), "wrong_value");
+}
+
+TEST(Values, APromotedResultIsHeldToItsOwnDtype) {
+  const Trial sum = TrialOf("add.Tensor", R"({"self": {"sizes": [2], "values": [100.3, 200.7]},
+      "other": {"sizes": [2], "dtype": "bfloat16", "values": [1, 2]}})");
+  EXPECT_EQ(SymptomOf(sum, Times(1 + 1e-6)), "pass");
+  EXPECT_EQ(SymptomOf(sum, Times(1.002)), "wrong_value");
+}
+
+TEST(Values, ARangeOfWholeNumbersIsExact) {
+  const Trial range = TrialOf("arange.start", R"({"start": 3, "end": 7, "dtype": "int32"})");
+  EXPECT_EQ(SymptomOf(range, SetFirst(2)), "wrong_value");
 }
 
 TEST(Values, ADeviceWithNoStridesIsJudgedByItsValues) {

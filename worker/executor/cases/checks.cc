@@ -162,7 +162,7 @@ const std::vector<Check>& Checks() {
              "layouts",
              5,
              Subject::kRandom,
-             {&kTargetLayouts, &kTargets},
+             {&kDrawLayouts, &kTargets},
              {"rng", "rng_distributions"},
              Trial::kDistribution}),
   };

@@ -119,12 +119,22 @@ class Stage {
 
   std::vector<at::Tensor>& tensors() { return tensors_; }
 
+  at::Tensor AddUpstream(Operand upstream, const Placed::How& how) {
+    return upstreams_.emplace_back(operands_.emplace_back(std::move(upstream)), how).tensor();
+  }
+
   void Read(const std::vector<Result>& results, Outcome& outcome) const {
     std::vector<at::Tensor> written(placed_.size());
     for (int i = 0; i < std::ssize(placed_); ++i) {
       const Placed::Contents contents = placed_[i].Inspect();
       if (call_.IsWritten(i)) written[i] = contents.values;
-      if (!outcome.damage) outcome.damage = Damage(i, contents);
+      if (!outcome.damage) {
+        outcome.damage = Damage([&] { return call_.OperandName(i); }, call_.IsWritten(i), contents);
+      }
+    }
+    for (const Placed& upstream : upstreams_) {
+      if (outcome.damage) break;
+      outcome.damage = Damage([] { return "grad_output"; }, false, upstream.Inspect());
     }
     std::vector<bool> returned(placed_.size());
     for (const Result& result : results) {
@@ -179,20 +189,21 @@ class Stage {
     return output;
   }
 
-  std::optional<Finding> Damage(int operand, const Placed::Contents& contents) const {
+  static std::optional<Finding> Damage(const auto& name, bool written,
+ const Placed::Contents& contents) {
     if (contents.changed_outside > 0) {
       return Finding{"stray_write", Cat(contents.changed_outside, " elements around ",
-                                        call_.OperandName(operand), " were overwritten")};
+                                        name(), " were overwritten")};
     }
-    if (call_.IsWritten(operand)) return std::nullopt;
+    if (written) return std::nullopt;
     if (contents.reshaped) {
       return Finding{"input_changed", Cat("the sizes, strides or dtype of the read-only input ",
-                                          call_.OperandName(operand), " changed")};
+name(), " changed")};
     }
     if (contents.changed_inside == 0) return std::nullopt;
     return Finding{"input_changed",
                    Cat(contents.changed_inside, " elements of the read-only input ",
-                       call_.OperandName(operand), " changed")};
+name(), " changed")};
   }
 
   const Call& call_;
@@ -200,6 +211,7 @@ class Stage {
   bool has_strides_;
   std::deque<Operand> operands_;
   std::deque<Placed> placed_;
+  std::deque<Placed> upstreams_;
   std::vector<at::Tensor> tensors_;
 };
 
@@ -275,9 +287,14 @@ Outcome Execute(const Trial& trial, const Side& side) {
   const auto run = [&] {
     const FallbackWatch watch(device, outcome.execution);
     if (trial.expect == Trial::kGradients) {
-      results = Gradients(trial, stage->tensors(), side, [&](const auto& tensors) {
+      const auto forward = [&](const auto& tensors) {
         return ResultsOf(call, Invoke(call, tensors, device, side.generator));
-      });
+      };
+      const auto place = [&](Operand upstream, c10::Device where) {
+        return stage->AddUpstream(std::move(upstream),
+                                  {where, side.keep_layouts, false, false, side.flavour});
+      };
+      results = Gradients(trial, stage->tensors(), forward, place);
     } else {
       results = ResultsOf(call, Invoke(call, stage->tensors(), device, side.generator));
     }

@@ -6,7 +6,6 @@
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/layouts.h"
-#include "worker/executor/device/placement.h"
 
 namespace torchcts {
 namespace {
@@ -43,8 +42,8 @@ Operand UpstreamFor(const at::Tensor& output, const Trial& trial, Rng& rng) {
 
 }  // namespace
 
-std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors, const Side& side,
-                              const Forward& forward) {
+std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors,
+                              const Forward& forward, const PlaceUpstream& place) {
   std::vector<at::Tensor> inputs;
   inputs.reserve(trial.differentiate.size());
   for (const int operand : trial.differentiate) {
@@ -59,9 +58,7 @@ std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensor
       continue;
     }
     outputs.push_back(result.tensor);
-    const Operand upstream = UpstreamFor(result.tensor, trial, rng);
-    const Placed::How how = {result.tensor.device(), side.keep_layouts, false, false, side.flavour};
-    upstreams.push_back(Placed(upstream, how).tensor());
+    upstreams.push_back(place(UpstreamFor(result.tensor, trial, rng), result.tensor.device()));
   }
   if (outputs.empty()) return {};
 

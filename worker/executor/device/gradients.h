@@ -20,9 +20,11 @@ struct Result {
 };
 
 using Forward = std::function<std::vector<Result>(const std::vector<at::Tensor>&)>;
+// Puts an upstream gradient on its output's device, and keeps it for inspection.
+using PlaceUpstream = std::function<at::Tensor(Operand, c10::Device)>;
 
 // One result for each of trial.differentiate; none if no output can be differentiated.
-std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors, const Side& side,
-                              const Forward& forward);
+std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors,
+                              const Forward& forward, const PlaceUpstream& place);
 
 }  // namespace torchcts

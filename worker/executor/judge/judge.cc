@@ -68,6 +68,14 @@ bool IsCpuOnlyCheck(const Call& call, const Finding& error) {
              [&](const std::string& words) { return message.find(words) != std::string::npos; });
 }
 
+Verdict HoldToNoFallback(Verdict verdict, const Bench& bench) {
+  if (!verdict.finding && bench.settings.no_fallback && verdict.execution == Outcome::kFallback) {
+    verdict.finding = {"fallback",
+                       "the device handed the operator to the CPU, and --no-fallback is set"};
+  }
+  return verdict;
+}
+
 Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& bench) {
   if (!reference.error) return LeaveOut("cpu_not_applicable", "CPU accepts the call");
   if (IsCpuOnlyCheck(trial.call, *reference.error)) {
@@ -83,7 +91,7 @@ Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& be
   } else if (actual.error->symptom != "raised") {
     verdict.finding = actual.error;
   }
-  return verdict;
+  return HoldToNoFallback(std::move(verdict), bench);
 }
 
 // Whether CPU goes wrong in the same way when it is given the device's layouts.
@@ -206,11 +214,7 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   } else if (trial.expect > Trial::kError) {
     verdict.finding = JudgeRandomBehaviour(trial, reference, bench);
   }
-  if (!verdict.finding && bench.settings.no_fallback && actual.execution == Outcome::kFallback) {
-    verdict.finding = {"fallback",
-                       "the device handed the operator to the CPU, and --no-fallback is set"};
-  }
-  return verdict;
+  return HoldToNoFallback(std::move(verdict), bench);
 }
 
 }  // namespace torchcts

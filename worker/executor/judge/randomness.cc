@@ -74,6 +74,23 @@ std::optional<Finding> JudgeSupport(const Call& call, const at::Tensor& values) 
   return std::nullopt;
 }
 
+// Backward trusts the second output to tell what was drawn.
+std::optional<Finding> JudgeFactors(const Call& call, const Outcome& outcome) {
+  if (!call.op->rules.Names(Rule::kSupport, "factor") || outcome.outputs.size() < 2) {
+    return std::nullopt;
+  }
+  const Output& result = outcome.outputs[0];
+  const Output& factors = outcome.outputs[1];
+  if (factors.values.sizes() != result.values.sizes()) return std::nullopt;
+  const double kept = call.Value("p").isDouble() ? 1 - call.Value("p").toDouble() : 1;
+  const Limits limits = LimitsOf(result.values.scalar_type());
+  const at::Tensor meant = Widened(call.operands[0].values).mul(Widened(factors.values)).div(kept);
+  const at::Tensor agrees =
+      Widened(result.values).isclose(meant, 4 * limits.epsilon, limits.smallest_normal, true);
+  if (agrees.all().item<bool>()) return std::nullopt;
+  return Finding{"wrong_value", Cat(factors.name, " does not tell what was done to the input")};
+}
+
 // For each row: its values, and the gaps between pairs of them, near and far, which show a
 // stream that repeats itself.
 std::vector<std::vector<double>> Series(const std::function<at::Tensor()>& draw) {
@@ -134,7 +151,7 @@ std::optional<Finding> JudgeDraw(const Call& call, const Outcome& reference,
       if (std::optional<Finding> finding = JudgeSupport(call, values)) return finding;
     }
   }
-  return std::nullopt;
+  return JudgeFactors(call, reference) ? std::nullopt : JudgeFactors(call, actual);
 }
 
 std::optional<Finding> JudgeSeeding(const Trial& trial, const Device& device, const Draw& draw) {

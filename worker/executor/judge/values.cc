@@ -85,8 +85,19 @@ std::string_view CategoryOf(const Trial& trial) {
   return category == "conv" || category == "sdpa" || category == "linalg" ? category : "backward";
 }
 
-// A result is only as exact as the coarsest dtype that it was computed from.
-Dtype CoarsestDtype(const Call& call, Dtype result) {
+// Whether PyTorch converts the inputs to the result's dtype before any arithmetic.
+bool PromotesFirst(const Call& call, Dtype result) {
+  if (!call.Value("dtype").isNone()) return true;
+  return call.op->pointwise && std::ranges::any_of(call.DataOperands(), [&](int i) {
+           const at::Tensor& values = call.operands[i].values;
+           return values.scalar_type() == result && values.dim() > 0;
+         });
+}
+
+// Any other result is only as exact as the coarsest dtype that it was computed from.
+Dtype CoarsestDtype(const Trial& trial, Dtype result) {
+  const Call& call = trial.call;
+  if (trial.expect != Trial::kGradients && PromotesFirst(call, result)) return result;
   for (const int i : call.DataOperands()) {
     const at::Tensor& values = call.operands[i].values;
     const bool promoted_to_float = !IsInexact(values.scalar_type()) && call.op->has_out &&
@@ -112,7 +123,7 @@ class Comparison {
         dtype_(actual.scalar_type()),
         inexact_(IsInexact(dtype_)),
         rounds_(CategoryOf(trial) != "exact" && CategoryOf(trial) != "copy"),
-        precision_dtype_(inexact_ && rounds_ ? CoarsestDtype(trial.call, dtype_) : dtype_),
+        precision_dtype_(inexact_ && rounds_ ? CoarsestDtype(trial, dtype_) : dtype_),
         tolerance_(ToleranceFor(CategoryOf(trial), precision_dtype_, settings)),
         actual_(inexact_ ? actual : at::Tensor()),
         expected_(inexact_ ? expected.values : at::Tensor()) {}
@@ -196,9 +207,12 @@ class Comparison {
     }
     if (rounds_ && !pending_.empty()) ExcuseLikeCpusOwnError();
     if (rounds_ && !pending_.empty() && rules_.Has(Rule::kInputScaled)) ExcuseInputRounding();
-    if (rounds_ && !pending_.empty())
-      rules_.Has(Rule::kSumLike) ? ExcuseAccumulator() : ExcuseNudges();
-    if (rounds_ && !pending_.empty() && !rules_.Has(Rule::kSumLike)) ExcuseCpusScatter();
+    // Nudging would break ties both ways, and so admit a gradient that is lost or doubled.
+    const bool picks = RoutesGradients() && rules_.Names(Rule::kCategory, "exact");
+    const bool nudges = rounds_ && !picks && !rules_.Has(Rule::kSumLike);
+    if (rounds_ && !pending_.empty() && rules_.Has(Rule::kSumLike)) ExcuseAccumulator();
+    if (nudges && !pending_.empty()) ExcuseNudges();
+    if (nudges && !pending_.empty()) ExcuseCpusScatter();
     verdict_.precision.missed_golden = true;
     verdict_.precision.warning =
         Cat(output_.name, " met only the usable tier of ", tolerance_.category);
@@ -329,6 +343,18 @@ class Comparison {
       ExcuseWithin([&](int64_t i) { return kAccumulatorEpsilons * epsilon * Size(terms[i]); });
   }
 
+  // How many times wider than a sample's the input is, where the operator divides that out again.
+  double ExcessSpread() const {
+    constexpr double kUsualSpread = 20;
+    const bool is_statistic = trial_.expect != Trial::kGradients && output_.returned != 0;
+    if (!rules_.Names(Rule::kInputScaled, "scale_free") || is_statistic ||
+        NormalisesToConstants(trial_.call)) {
+      return 1;
+    }
+    const auto [low, high] = FiniteRange(trial_.call.operands[0].values);
+    return std::max(1.0, (high - low) / kUsualSpread);
+  }
+
   void ExcuseInputRounding() {
     constexpr double kLargestUpstream = 2;
     const bool gradient = trial_.expect == Trial::kGradients;
@@ -341,12 +367,14 @@ class Comparison {
       const Numbers input(trial_.call.operands[0].values);
       return ExcuseWithin([&](int64_t i) { return rounding * kLargestUpstream / Size(input[i]); });
     }
-    double largest = std::max(scale_, gradient ? kLargestUpstream : 0.0);
+    const double excess = ExcessSpread();
+    double largest = gradient ? kLargestUpstream : 0.0;
     for (const int operand : trial_.call.DataOperands()) {
       const auto [low, high] = FiniteRange(trial_.call.operands[operand].values);
-      largest = std::max({largest, -low, high});
+      largest = std::max(largest, std::max(-low, high) / (operand == 0 ? excess : 1));
     }
-    if (rules_.Names(Rule::kInputScaled, "unit")) largest = 1;
+    if (gradient && output_.operand == 0) largest /= excess;
+    largest = rules_.Names(Rule::kInputScaled, "unit") ? 1 : std::max(largest, scale_);
     ExcuseWithin([&](int64_t) { return rounding * largest; });
   }
 
@@ -420,17 +448,33 @@ class Comparison {
       verdict_.precision.warning = "subnormal numbers are flushed to zero";
   }
 
-  // Which of several equal inputs gets a gradient is the backend's choice.
+  bool RoutesGradients() const {
+    return trial_.expect == Trial::kGradients && rules_.Has(Rule::kOrders) && output_.operand == 0;
+  }
+
+  // Which of several equal inputs gets a gradient is the backend's choice. Their total is not.
   void ExcuseTiedGradients() {
-    if (trial_.expect != Trial::kGradients || !rules_.Has(Rule::kOrders) || output_.operand != 0)
-      return;
+    if (!RoutesGradients()) return;
+    struct Tie {
+      int64_t members = 0;
+      Number surplus;
+      double magnitude = 0;
+    };
     const Numbers input(trial_.call.operands[0].values);
-    std::map<double, int> counts;
+    std::map<double, Tie> ties;
     for (int64_t i = 0; i < actual_tensor_.numel(); ++i) {
-      if (!IsNan(input[i])) ++counts[input[i].real()];
+      if (IsNan(input[i])) continue;
+      Tie& tie = ties[input[i].real()];
+      ++tie.members;
+      tie.surplus += actual_[i] - expected_[i];
+      tie.magnitude += Size(actual_[i]) + Size(expected_[i]);
     }
+    const double rounding = 2 * LimitsOf(precision_dtype_).epsilon;
     Excuse([&](int64_t i) {
-      return IsFinite(actual_[i]) && !IsNan(input[i]) && counts[input[i].real()] > 1;
+      if (IsNan(input[i])) return false;
+      const Tie& tie = ties[input[i].real()];
+      return tie.members > 1 && std::isfinite(tie.magnitude) &&
+             Size(tie.surplus) <= rounding * tie.magnitude + Bound(tolerance_.golden, 0);
     });
   }
 

@@ -250,8 +250,8 @@ void ListChannelsLastUpstream(const Call& call, const Surroundings&, Changes& ch
   }
 }
 
-void ListTargetLayouts(const Call& call, const Surroundings&, Changes& changes) {
-  if (!call.op->in_place && !call.op->has_out) return;
+void ListDrawLayouts(const Call& call, const Surroundings&, Changes& changes) {
+  if (call.operands.empty()) return;
   changes.push_back(OnAll("transposed", Transpose));
   changes.push_back(AtOffset("stepped", Step));
 }
@@ -271,8 +271,8 @@ const Variation kChannelsLast = {
 const Variation kChannelsLastUpstream = {
     .name = "upstream_channels_last", .list = ListChannelsLastUpstream, LAYOUT_VARIATION};
 const Variation kHugeStrides = {.name = "huge_stride", .list = ListHugeStrides, LAYOUT_VARIATION};
-const Variation kTargetLayouts = {
-    .name = "target_layouts", .list = ListTargetLayouts, LAYOUT_VARIATION};
+const Variation kDrawLayouts = {
+    .name = "draw_layouts", .list = ListDrawLayouts, LAYOUT_VARIATION};
 const Variation kUpstreams = {.name = "upstream", .list = ListUpstreams, LAYOUT_VARIATION};
 const Variation kLazyBits = {
     .name = "lazy_bits", .list = ListLazyBits, .keeps_targets = true, .safe = true};

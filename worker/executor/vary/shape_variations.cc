@@ -101,7 +101,7 @@ void ListExtents(const Call& call, const Axes& axes, const std::vector<int64_t>&
           if (!Grow(trial.call, axes, group, extent, rng)) return false;
           if (p > 0) Paint(trial.call, axes[group], kPatterns[p], rng);
           // Guards, where a kernel is most likely to run over the end.
-          if (extent % 2 == 1 && extent < 1 << 16 && SizeTargets(trial)) {
+          if (extent % 8 != 0 && extent < 1 << 16 && SizeTargets(trial)) {
             for (Operand& operand : trial.call.operands) Offset(operand, 0);
             return true;
           }

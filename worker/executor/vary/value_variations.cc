@@ -74,7 +74,7 @@ void ListSpecials(const Call& call, const std::vector<double>& specials, bool ig
                        }});
   };
   if (IsShapeFree(call)) {
-    return offer("specials", "specials", [=](Call& changed, Rng&) {
+    return offer(ignore_nans ? "infinities" : "specials", "specials", [=](Call& changed, Rng&) {
       return CrossProduct(changed,
                           [&](const Operand& operand) { return WithSpecials(specials, operand); });
     });
@@ -105,7 +105,7 @@ void ListSpecials(const Call& call, const std::vector<double>& specials, bool ig
       }
     }
   }
-  offer("sprinkled", "", [=](Call& changed, Rng& rng) {
+  offer(ignore_nans ? "sprinkled_infinities" : "sprinkled", "", [=](Call& changed, Rng& rng) {
     for (const int i : operands) {
       const at::Tensor values = Packed(changed.operands[i].values);
       for (int64_t n = 0; n < std::min<int64_t>((values.numel() + 19) / 20, 64); ++n) {

@@ -57,7 +57,7 @@ struct Variation {
 
 // layout_variations.cc
 extern const Variation kOffsets, kStrides, kExpansions, kChannelsLast, kLazyBits, kHugeStrides,
-    kUpstreams, kChannelsLastUpstream, kTargetLayouts;
+    kUpstreams, kChannelsLastUpstream, kDrawLayouts;
 // Layouts that name no operand, for crossing with another variation's change.
 Changes CrossedLayouts(const Call& call, const Settings& settings);
 
