@@ -35,9 +35,9 @@ class Auditor final : public RunObserver {
     for (const CrashRule& rule : rules) {
       if (matches_.contains(rule.id)) continue;
       const std::string why = WhyIdle(rule, device_);
-      absl::StrAppend(&lines, rule.id, ": no case; ",
-                      why.empty() ? "none that is to run fits it, or another rule comes first" : why,
-                      "\n");
+      absl::StrAppend(
+          &lines, rule.id, ": no case; ",
+          why.empty() ? "none that is to run fits it, or another rule comes first" : why, "\n");
     }
     int64_t cases = 0;
     for (const auto& [rule, ids] : matches_) {

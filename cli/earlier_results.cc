@@ -36,10 +36,8 @@ struct Source {
   const char* name;
   const char* reason;
 };
-constexpr Source kCrashSource = {"adaptive_previous_crash",
-                                 "it crashed in an earlier run"};
-constexpr Source kTimeoutSource = {"adaptive_previous_timeout",
-                                   "it hung in an earlier run"};
+constexpr Source kCrashSource = {"adaptive_previous_crash", "it crashed in an earlier run"};
+constexpr Source kTimeoutSource = {"adaptive_previous_timeout", "it hung in an earlier run"};
 constexpr Source kHangSource = {"adaptive_suspected_hang",
                                 "it was the last to start in a run that did not finish"};
 
@@ -104,7 +102,8 @@ class Reader {
 
   void ReadKey(const std::string& prefix) {
     std::vector<fs::path> history = FilesEndingIn(prefix + "_history", "Z.json");
-    if (history.size() > kHistoryFiles) history.erase(history.begin(), history.end() - kHistoryFiles);
+    if (history.size() > kHistoryFiles)
+      history.erase(history.begin(), history.end() - kHistoryFiles);
     for (const fs::path& path : history) {
       const absl::StatusOr<ResultFile> file =
           ReadResultFile(path, {.metadata_only = !IsSmall(path)});
@@ -119,7 +118,8 @@ class Reader {
       return latest.ok() ? latest->path == path
                          : absl::StrContains(latest.status().message(), path.string());
     };
-    if (std::ranges::none_of(history, is_latest)) Warn(latest.ok() ? Take(*latest) : latest.status());
+    if (std::ranges::none_of(history, is_latest))
+      Warn(latest.ok() ? Take(*latest) : latest.status());
     if (latest.ok()) Warn(SuspectHang(*latest, prefix + "_runlog.txt"));
   }
 

@@ -17,7 +17,8 @@ namespace {
 
 // An unknown argument is named first, since it tends to cause any other complaint.
 int RefuseArguments(const CLI::App& app, const CLI::ParseError& error) {
-  const bool runs = app.got_subcommand("run") || app.get_subcommand("path-shapes")->got_subcommand("run");
+  const bool runs =
+      app.got_subcommand("run") || app.get_subcommand("path-shapes")->got_subcommand("run");
   const int exit_code = runs ? kExitRunUsage : kExitUsage;
   for (const CLI::App* command = &app; command != nullptr;) {
     for (const std::string& argument : command->remaining()) {
@@ -41,9 +42,9 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   int exit_code = kExitOk;
   for (const auto add :
-       {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand, AddPathShapesCommand,
-        AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand, AddContractsCommand,
-        AddDoctorCommand, AddCompletionsCommand}) {
+       {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand,
+        AddPathShapesCommand, AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand,
+        AddContractsCommand, AddDoctorCommand, AddCompletionsCommand}) {
     add(app, exit_code);
   }
   const size_t local_commands = app.get_subcommands({}).size();

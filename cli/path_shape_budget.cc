@@ -82,7 +82,8 @@ Words Contradictions(const std::vector<BudgetLine>& lines) {
       heavy_sum += budget.heavy_target;
     } else if (default_sum != budget.default_target || heavy_sum != budget.heavy_target) {
       found.push_back(absl::StrCat("corpus.jsonc: the families' targets add up to ", default_sum,
-                                   " default and ", heavy_sum, " heavy rows; make the budget's so"));
+                                   " default and ", heavy_sum,
+                                   " heavy rows; make the budget's so"));
     }
   }
   return found;

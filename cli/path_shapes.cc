@@ -83,11 +83,13 @@ View BudgetTable(const shapes::Corpus& corpus) {
   View view = Totals(corpus);
   Cells cells = {{"family", "default", "target", "max", "heavy", "target", "total", "max"}};
   for (const BudgetLine& line : CountRows(corpus)) {
-    const std::pair<const char*, int> numbers[] = {
-        {"default", line.default_rows},           {"default_target", line.budget.default_target},
-        {"default_max", line.budget.default_max}, {"heavy", line.heavy_rows},
-        {"heavy_target", line.budget.heavy_target}, {"total", line.total_rows},
-        {"total_max", line.budget.total_max}};
+    const std::pair<const char*, int> numbers[] = {{"default", line.default_rows},
+                                                   {"default_target", line.budget.default_target},
+                                                   {"default_max", line.budget.default_max},
+                                                   {"heavy", line.heavy_rows},
+                                                   {"heavy_target", line.budget.heavy_target},
+                                                   {"total", line.total_rows},
+                                                   {"total_max", line.budget.total_max}};
     Words& row = cells.emplace_back(1, line.name);
     for (const auto& [key, number] : numbers) {
       view.json["budget"][line.name][key] = number;
@@ -198,7 +200,8 @@ CLI::App* AddCorpusCommand(CLI::App& group, const char* name, const char* help,
                            CorpusOptions& options) {
   CLI::App* command = group.add_subcommand(name, help);
   command->add_flag("--json", options.json, "Print JSON");
-  command->add_option("--corpus", options.folder, "Read this folder instead of the installed corpus")
+  command
+      ->add_option("--corpus", options.folder, "Read this folder instead of the installed corpus")
       ->type_name("DIR");
   return command;
 }

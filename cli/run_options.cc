@@ -222,7 +222,8 @@ std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec
       {"--subprocess-timeout", number(spec.trial_timeout_seconds())},
       {"--max-tensor-size", number(spec.max_tensor_size_mb())},
       {"--max-device-memory", number(spec.max_device_memory_mb())},
-      {"--memory-mode", mode > 0 && mode < std::size(kMemoryModes) ? std::string(kMemoryModes[mode]) : ""},
+      {"--memory-mode",
+       mode > 0 && mode < std::size(kMemoryModes) ? std::string(kMemoryModes[mode]) : ""},
       {"--known-segfault-policy", spec.ignore_crash_rules() ? "off" : ""}};
   for (const auto& [flag, value] : values) {
     if (!value.empty()) flags.insert(flags.end(), {flag, value});

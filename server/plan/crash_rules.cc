@@ -29,10 +29,10 @@ constexpr std::string_view kMatches[] = {"nodeid", "dispatcher", "coverage_id"};
 constexpr std::string_view kScopes[] = {"exact_node", "constrained_metadata", "dispatcher_surface"};
 constexpr std::string_view kClassifications[] = {"confirmed_backend_crash"};
 constexpr std::string_view kSignals[] = {"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL"};
-constexpr std::string_view kConstraints[] = {
-    "suite",    "test_kind",       "coverage_kind", "surface_kind",   "variant_kind",
-    "strategy", "strategy_family", "dtype",         "semantic_level", "coverage_status",
-    "nodeid_glob", "coverage_id_glob"};
+constexpr std::string_view kConstraints[] = {"suite",           "test_kind",    "coverage_kind",
+                                             "surface_kind",    "variant_kind", "strategy",
+                                             "strategy_family", "dtype",        "semantic_level",
+                                             "coverage_status", "nodeid_glob",  "coverage_id_glob"};
 
 // Empty, with an error, if it is no text or a blank one.
 std::string Text(const Field& field) {

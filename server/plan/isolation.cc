@@ -32,10 +32,9 @@ std::string_view BareName(std::string_view name) {
 
 // Node ids are full of brackets, so a glob's may be meant as they stand.
 bool FitsGlob(const std::string& glob, const std::string& text) {
-  return !text.empty() &&
-         (fnmatch(glob.c_str(), text.c_str(), FNM_NOESCAPE) == 0 ||
-          fnmatch(absl::StrReplaceAll(glob, {{"[", "[[]"}}).c_str(), text.c_str(), FNM_NOESCAPE) ==
-              0);
+  return !text.empty() && (fnmatch(glob.c_str(), text.c_str(), FNM_NOESCAPE) == 0 ||
+                           fnmatch(absl::StrReplaceAll(glob, {{"[", "[[]"}}).c_str(), text.c_str(),
+                                   FNM_NOESCAPE) == 0);
 }
 
 bool IsOfKind(const std::string& kind, const CaseInfo& info) {
@@ -163,13 +162,14 @@ std::vector<const CrashRule*> RulesInForce(std::span<const CrashRule> rules,
     }
     in_force.push_back(&rule);
     if (rule.review_after < today) {
-      notice(rule, absl::StrCat(" was due for review after ",
-                                absl::FormatCivilTime(rule.review_after),
-                                "; remove it, or move its review_after"));
+      notice(rule,
+             absl::StrCat(" was due for review after ", absl::FormatCivilTime(rule.review_after),
+                          "; remove it, or move its review_after"));
     }
   }
   if (notices > kMaxNotices) {
-    summary.add_notices(absl::StrCat("and so on, for ", notices - kMaxNotices, " more crash rules"));
+    summary.add_notices(
+        absl::StrCat("and so on, for ", notices - kMaxNotices, " more crash rules"));
   }
   return in_force;
 }

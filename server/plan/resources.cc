@@ -33,11 +33,11 @@ MemoryLimits::MemoryLimits(const v1::RunSpec& spec, const Manifest& manifest,
   const Manifest::Hardware& hardware = manifest.hardware;
   tensor_ = either({spec.max_tensor_size_mb(), "--max-tensor-size"},
                    {caps.max_tensor_size_mb.value_or(0), "resource_limits.max_tensor_size_mb"});
-  device_ = Least(
-      either({spec.max_device_memory_mb(), "--max-device-memory"},
-             {caps.max_device_memory_mb.value_or(0), "resource_limits.max_device_memory_mb"}),
-      either({StatedDeviceGb(hardware, device) * kMbPerGb, "hardware.device_memory_gb"},
-             {device.device_memory_gb() * kMbPerGb, "the device's memory", true}));
+  device_ =
+      Least(either({spec.max_device_memory_mb(), "--max-device-memory"},
+                   {caps.max_device_memory_mb.value_or(0), "resource_limits.max_device_memory_mb"}),
+            either({StatedDeviceGb(hardware, device) * kMbPerGb, "hardware.device_memory_gb"},
+                   {device.device_memory_gb() * kMbPerGb, "the device's memory", true}));
   system_ =
       Least({caps.max_system_memory_mb.value_or(0), "resource_limits.max_system_memory_mb"},
             either({hardware.system_memory_gb.value_or(0) * kMbPerGb, "hardware.system_memory_gb"},
@@ -59,8 +59,8 @@ std::optional<MemoryLimits::Shortfall> MemoryLimits::Check(const v1::CaseInfo& i
   for (const bool detected : {false, true}) {
     for (const auto& [mb, where, limit] : needs) {
       if (limit.detected != detected || limit.mb <= 0 || mb <= limit.mb) continue;
-      return Shortfall{absl::StrFormat("it needs %.0f MB %s, and the limit is %g MB (%s)", mb, where,
-                                       limit.mb, limit.source),
+      return Shortfall{absl::StrFormat("it needs %.0f MB %s, and the limit is %g MB (%s)", mb,
+                                       where, limit.mb, limit.source),
                        detected};
     }
   }

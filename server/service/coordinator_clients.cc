@@ -23,8 +23,8 @@ absl::StatusOr<std::string> EarlierRun(Store& store, const std::string& owner,
   ASSIGN_OR_RETURN(const StoredRun run, store.GetRun(*run_id));
   // The first try's own results may have changed those.
   google::protobuf::util::MessageDifferencer differencer;
-  differencer.IgnoreField(v1::RunSpec::descriptor()->FindFieldByNumber(
-      v1::RunSpec::kEarlierCrashesFieldNumber));
+  differencer.IgnoreField(
+      v1::RunSpec::descriptor()->FindFieldByNumber(v1::RunSpec::kEarlierCrashesFieldNumber));
   if (differencer.Compare(run.spec, request.spec())) return *run_id;
   // Its verdict would be taken for that of something else.
   return absl::AlreadyExistsError(

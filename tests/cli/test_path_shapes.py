@@ -83,7 +83,11 @@ def test_list_gives_whole_rows(project):
     assert all(re.fullmatch("[a-z0-9][a-z0-9_]*", row["case_id"]) for row in rows)
     (row,) = listed(project, "--case matmul_mm_m65537")
     assert row["shape"] == {"m": 65537, "k": 4, "n": 4}
-    assert (row["resource_tier"], row["semantic_level"], row["covers"]) == ("heavy", 8, ["aten::mm"])
+    assert (row["resource_tier"], row["semantic_level"], row["covers"]) == (
+        "heavy",
+        8,
+        ["aten::mm"],
+    )
     assert row["limits"] == {"max_tensor_mb": 2, "max_workspace_mb": 3}
 
     lines = shapes(project, "list --family matmul").expect(0).out.splitlines()

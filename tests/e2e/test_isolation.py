@@ -125,7 +125,10 @@ def test_an_earlier_death_isolates_a_case_until_it_has_a_newer_result(project):
     project.environment["TORCHCTS_SIM_FAULTS"] = "segfault:cos"
     assert sources(project.run(ABS, f"{SIN}#s0", *flags).expect(0)).keys() == {SIN}
     (rejected,) = adaptive_record(project)["rejected"]
-    assert (rejected["nodeid"], rejected["rejection"]) == (COS, "the case is not among those to run")
+    assert (rejected["nodeid"], rejected["rejection"]) == (
+        COS,
+        "the case is not among those to run",
+    )
 
     done = project.run(ABS, COS, SIN, *flags).expect(1)
     assert done.statuses == {ABS: "PASS", COS: "ERROR", SIN: "PASS"}

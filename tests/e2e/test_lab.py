@@ -194,8 +194,6 @@ def test_flags_that_choose_a_pytorch_reach_the_lab_or_warn(lab, project):
     wait_until(lambda: "cpu and pytorch=1.0" in lab.ask("queue").out, "it waits for that PyTorch")
 
 
-
-
 def test_people_queue_list_and_cancel_runs(lab, project):
     lab.secure()
     assert lab.ask("manifests", "push", "gate").expect(0).out == "gate@1\n"

@@ -15,9 +15,21 @@ FAULTS = {
     "convolution": ("channels_last:convolution_overrideable", "conv2d_nhwc", "conv2d_same_3x3"),
     "reduction": ("padding_wins:amax:32", "amax_inner_33", "amax_inner_32"),
     "indexing": ("duplicates_lost:scatter_add", "scatter_add_histogram", None),
-    "spatial": ("ignored_argument:avg_pool2d:count_include_pad", "avg_pool2d_same_uncounted", "avg_pool2d_same"),
-    "model_patterns": ("tail_unwritten:gelu:256", "transformer_block_fragment_class_token", "transformer_block_fragment_encoder"),
-    "normalization": ("misaligned_input:native_layer_norm", "layer_norm_input_misaligned", "layer_norm_width_64"),
+    "spatial": (
+        "ignored_argument:avg_pool2d:count_include_pad",
+        "avg_pool2d_same_uncounted",
+        "avg_pool2d_same",
+    ),
+    "model_patterns": (
+        "tail_unwritten:gelu:256",
+        "transformer_block_fragment_class_token",
+        "transformer_block_fragment_encoder",
+    ),
+    "normalization": (
+        "misaligned_input:native_layer_norm",
+        "layer_norm_input_misaligned",
+        "layer_norm_width_64",
+    ),
     "fft": ("input_strides:_fft_c2c", "fft2_transposed", "fft2_square_16"),
     "sorting": ("unstable_sort:sort", "sort_stable_short", "sort_n32"),
     "broadcasting": ("partial_broadcast:where", "where_row_flags", "where_flat"),
@@ -81,7 +93,9 @@ def test_a_fault_in_a_gradient_fails_a_heavy_case_that_reruns_by_its_id(project)
     assert (done.statuses[forward], done.statuses[backward]) == ("PASS", "FAIL")
     assert f"'{backward}#s0'" in done.out
     failures = done.result["results"][backward]["failures"]
-    assert project.run(f"{backward}#s0").expect(1).result["results"][backward]["failures"] == failures
+    assert (
+        project.run(f"{backward}#s0").expect(1).result["results"][backward]["failures"] == failures
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +124,9 @@ def test_each_shape_gets_a_process_of_its_own(project):
         "    print(os.getpid(), file=open('pids', 'a'), flush=True)\n"
         "    return x.cpu().prod(dim).to(x.device)\n"
         "library = torch.library.Library('aten', 'IMPL')\n"
-        "library.impl('prod.dim_int', prod, 'PrivateUse1')\n".replace("'pids'", repr(str(project.folder / "pids")))
+        "library.impl('prod.dim_int', prod, 'PrivateUse1')\n".replace(
+            "'pids'", repr(str(project.folder / "pids"))
+        )
     )
     project.claim(device_name="sim", backend_import="counted")
     rows = "reduction_prod_inner_3,reduction_prod_inner_33"

@@ -72,7 +72,13 @@ class TestCleanRun:
         key = done.result["metadata"]["hardware_key"]
         assert re.fullmatch(r"cpu_\w+_\d+gb", key)
         names = {path.name.removeprefix(key) for path in project.results_dir.iterdir()}
-        assert names == {"_latest.json", "_history", "_report.md", "_runlog.txt", "_adaptive_isolation.json"}
+        assert names == {
+            "_latest.json",
+            "_history",
+            "_report.md",
+            "_runlog.txt",
+            "_adaptive_isolation.json",
+        }
         history = project.artifact("*_history/*")
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\dZ\.json", history.name)
         assert load_result(history) == done.result

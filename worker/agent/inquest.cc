@@ -122,8 +122,8 @@ absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, 
   ASSIGN_OR_RETURN(const RunCase* const culprit, FindCulprit(pool, history, request));
   if (culprit != nullptr) {
     return Charge(death, "",
-                  absl::StrCat(kSurvivesAlone, ", but not in a process that ran ",
-                               culprit->id(), " before it: that case does the damage"));
+                  absl::StrCat(kSurvivesAlone, ", but not in a process that ran ", culprit->id(),
+                               " before it: that case does the damage"));
   }
   return Charge(death, trial, "It did not happen again, alone or after the cases that ran before");
 }

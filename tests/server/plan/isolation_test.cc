@@ -65,8 +65,9 @@ TEST(CrashRules, AMalformedOneIsNamedWithItsFileAndEntry) {
       {R"("constraints": {"semantic_level": 9})", "from 1 to 8"},
   };
   for (const auto& [members, message] : rows) {
-    EXPECT_THAT(Refusal(File({Rule(R"("id": "good")"), Rule(members)})),
-                AllOf(StartsWith(R"(rules.json: rule "r": known_segfaults[1])"), HasSubstr(message)));
+    EXPECT_THAT(
+        Refusal(File({Rule(R"("id": "good")"), Rule(members)})),
+        AllOf(StartsWith(R"(rules.json: rule "r": known_segfaults[1])"), HasSubstr(message)));
   }
   EXPECT_THAT(Refusal(File({Rule(), Rule()})), HasSubstr("[1]: an earlier rule has the same id"));
   EXPECT_THAT(Refusal(File({json{{"id", "r"}}})), HasSubstr("[0]: it lacks backend, match, "));
@@ -95,7 +96,9 @@ TEST(CrashRules, AFileAsEditorsSaveItReadsLikeACleanOne) {
   EXPECT_THAT(rules->at(0).constraints.at("dtype"), ElementsAre("float16"));
 }
 
-TEST(CrashRules, ThePackagedOnesAreWellFormed) { EXPECT_EQ(PackagedCrashRules().status(), absl::OkStatus()); }
+TEST(CrashRules, ThePackagedOnesAreWellFormed) {
+  EXPECT_EQ(PackagedCrashRules().status(), absl::OkStatus());
+}
 
 class IsolationTest : public testing::Test {
  protected:
@@ -149,7 +152,8 @@ TEST_F(IsolationTest, EachWayOfMatchingFindsItsCases) {
       {node("generated"), {kAddOut, kSin}},
       {node("torchcts/opinfo/test_opinfo_forward.py::test_op_forward[clean-div-torch.float32]"),
        {kDiv}},
-      {node("torchcts/generated/test_out_variants.py::test_generated_out_variant[aten::add.out[L3]]"),
+      {node("torchcts/generated/"
+            "test_out_variants.py::test_generated_out_variant[aten::add.out[L3]]"),
        {kAddOut}},
       {node("torchcts/generated/test_other.py::test_other[aten::sin[L3]]"), {kSin}},
       {R"("match": "coverage_id", "coverage_id": "aten::add.out")", {kAddOut}},

@@ -291,7 +291,8 @@ TEST_F(ShardRunnerTest, AnExecutorPerCaseKeepsDamageIn) {
 
 TEST_F(ShardRunnerTest, AnIsolatedCaseNeitherMeetsDamageNorLeavesAny) {
   isolated_ = "case2";
-  Must(TryRun({{kPasses}, {kCorrupts}, {kDiesIfCorrupted, kCorrupts}, {kDiesIfCorrupted}, {kPasses}}));
+  Must(TryRun(
+      {{kPasses}, {kCorrupts}, {kDiesIfCorrupted, kCorrupts}, {kDiesIfCorrupted}, {kPasses}}));
   EXPECT_EQ(Statuses(), std::vector(5, v1::STATUS_PASS));
   EXPECT_EQ(world_.spawned, 3);
 }

@@ -45,12 +45,15 @@ int TimesEmptied(const Settings& settings, int64_t reserved_mb, bool throws = fa
 
 TEST(DeviceCache, EachModeEmptiesItWhenItSays) {
   EXPECT_EQ(TimesEmptied({.memory_mode = MemoryMode::kConservative}, 0), 2);
-  EXPECT_EQ(TimesEmptied({.max_device_memory_mb = 1, .memory_mode = MemoryMode::kPerformance}, 9), 0);
+  EXPECT_EQ(TimesEmptied({.max_device_memory_mb = 1, .memory_mode = MemoryMode::kPerformance}, 9),
+            0);
   EXPECT_EQ(TimesEmptied({.max_device_memory_mb = 100, .max_system_memory_mb = 10}, 80), 0);
   EXPECT_EQ(TimesEmptied({.max_device_memory_mb = 100}, 81), 2);
   EXPECT_EQ(TimesEmptied({.max_system_memory_mb = 100}, 81), 2);
-  EXPECT_EQ(TimesEmptied({.max_device_memory_mb = 100, .max_system_memory_mb = 10,
-                          .unified_memory = true}, 9), 2);
+  EXPECT_EQ(
+      TimesEmptied(
+          {.max_device_memory_mb = 100, .max_system_memory_mb = 10, .unified_memory = true}, 9),
+      2);
   EXPECT_EQ(TimesEmptied({}, 9), 0);
 }
 

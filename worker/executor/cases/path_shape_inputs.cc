@@ -83,7 +83,9 @@ const std::map<std::string, bool (*)(Operand&)> kInputLayouts = {
 // A dropped tail shows only if it mattered, so every second line ends in a value that does.
 void EndLinesWith(const at::Tensor& lines, int64_t axis, double value) {
   const at::Tensor ends = Packed(lines.select(axis, -1));
-  ends.view({-1}).slice(0, 0, ends.numel(), 2).fill_(Cast(TensorOf({value}), ends.scalar_type())[0]);
+  ends.view({-1})
+      .slice(0, 0, ends.numel(), 2)
+      .fill_(Cast(TensorOf({value}), ends.scalar_type())[0]);
   lines.select(axis, -1).copy_(ends);
 }
 

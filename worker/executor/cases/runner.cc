@@ -37,7 +37,9 @@ const Check& CaseRunner::Open(const std::string& id) {
     if (open == nullptr || open->kind != check.subjects || open->name != parts[1] ||
         open->dtype != *dtype) {
       if (open != nullptr && open->dtype != *dtype) planner_.reset();  // Its corpus is about to go.
-      std::optional<Subject> subject = check.subjects == Subject::kPathShape ? LoadPathShape(parts[1], *dtype, settings_.seed) : library_.Load(check.subjects, parts[1], *dtype);
+      std::optional<Subject> subject = check.subjects == Subject::kPathShape
+                                           ? LoadPathShape(parts[1], *dtype, settings_.seed)
+                                           : library_.Load(check.subjects, parts[1], *dtype);
       if (!subject) continue;
       planner_ = std::make_unique<TrialPlanner>(std::move(*subject), settings_);
       passes_plain_.clear();

@@ -190,20 +190,19 @@ class Stage {
   }
 
   static std::optional<Finding> Damage(const auto& name, bool written,
- const Placed::Contents& contents) {
+                                       const Placed::Contents& contents) {
     if (contents.changed_outside > 0) {
-      return Finding{"stray_write", Cat(contents.changed_outside, " elements around ",
-                                        name(), " were overwritten")};
+      return Finding{"stray_write", Cat(contents.changed_outside, " elements around ", name(),
+                                        " were overwritten")};
     }
     if (written) return std::nullopt;
     if (contents.reshaped) {
       return Finding{"input_changed", Cat("the sizes, strides or dtype of the read-only input ",
-name(), " changed")};
+                                          name(), " changed")};
     }
     if (contents.changed_inside == 0) return std::nullopt;
-    return Finding{"input_changed",
-                   Cat(contents.changed_inside, " elements of the read-only input ",
-name(), " changed")};
+    return Finding{"input_changed", Cat(contents.changed_inside,
+                                        " elements of the read-only input ", name(), " changed")};
   }
 
   const Call& call_;

@@ -117,10 +117,11 @@ bool FlushSubnormals(Call& call) {
 
 bool KeepFractions(Call& call) {
   const auto is_float = [](const Argument& argument) { return argument.value.isDouble(); };
-  const bool from_floats =
-      (call.operands.empty() && std::ranges::any_of(call.args, is_float)) || call.op->rules.Names(Rule::kUndefined, "truncates") ||
-      std::ranges::any_of(call.DataOperands(),
-                          [&](int i) { return IsInexact(call.operands[i].values.scalar_type()); });
+  const bool from_floats = (call.operands.empty() && std::ranges::any_of(call.args, is_float)) ||
+                           call.op->rules.Names(Rule::kUndefined, "truncates") ||
+                           std::ranges::any_of(call.DataOperands(), [&](int i) {
+                             return IsInexact(call.operands[i].values.scalar_type());
+                           });
   return from_floats && Retype(call, [&](Dtype dtype, int operand) {
            const bool target =
                operand < 0 || (call.IsWritten(operand) && call.operands.size() <= 2);

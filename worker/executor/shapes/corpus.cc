@@ -226,9 +226,12 @@ class Reader {
 }  // namespace
 
 Words Row::Labels() const {
-  Words labels = {"family=" + family,         "runner=" + runner,
-                  "resource_tier=" + tier,    "cost_class=" + cost_class,
-                  "dtype_group=" + dtype_group, "model_role=" + role,
+  Words labels = {"family=" + family,
+                  "runner=" + runner,
+                  "resource_tier=" + tier,
+                  "cost_class=" + cost_class,
+                  "dtype_group=" + dtype_group,
+                  "model_role=" + role,
                   "case=" + id};
   for (const std::string& category : categories) labels.push_back("category=" + category);
   return labels;

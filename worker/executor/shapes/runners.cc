@@ -59,7 +59,8 @@ Layouts ParseLayouts(const std::string& text) {
     const Words sides = WordsOf(word, '=');
     if (sides.size() != 2) Refuse("the layout \"", word, "\" must be ARGUMENT=LAYOUT");
     RequireAmong("layout", sides[1], kLayouts);
-    for (const std::string& argument : WordsOf(sides[0], ',')) layouts[argument].push_back(sides[1]);
+    for (const std::string& argument : WordsOf(sides[0], ','))
+      layouts[argument].push_back(sides[1]);
   }
   return layouts;
 }

@@ -13,10 +13,9 @@ namespace torchcts::shapes {
 // cases/path_shape_inputs.cc makes each of these.
 inline constexpr std::string_view kFills[] = {"uniform", "whole",    "distinct", "rising", "signs",
                                               "mask",    "dominant", "definite", "pivoted"};
-inline constexpr std::string_view kLayouts[] = {"transposed",    "permuted",      "stepped",
-                                                "gapped",        "offset",        "expanded",
-                                                "expanded_last", "channels_last", "heads_inner",
-                                                "conj"};
+inline constexpr std::string_view kLayouts[] = {
+    "transposed", "permuted",      "stepped",       "gapped",      "offset",
+    "expanded",   "expanded_last", "channels_last", "heads_inner", "conj"};
 
 struct DtypeFacts {
   std::string group;

@@ -271,8 +271,7 @@ const Variation kChannelsLast = {
 const Variation kChannelsLastUpstream = {
     .name = "upstream_channels_last", .list = ListChannelsLastUpstream, LAYOUT_VARIATION};
 const Variation kHugeStrides = {.name = "huge_stride", .list = ListHugeStrides, LAYOUT_VARIATION};
-const Variation kDrawLayouts = {
-    .name = "draw_layouts", .list = ListDrawLayouts, LAYOUT_VARIATION};
+const Variation kDrawLayouts = {.name = "draw_layouts", .list = ListDrawLayouts, LAYOUT_VARIATION};
 const Variation kUpstreams = {.name = "upstream", .list = ListUpstreams, LAYOUT_VARIATION};
 const Variation kLazyBits = {
     .name = "lazy_bits", .list = ListLazyBits, .keeps_targets = true, .safe = true};

@@ -50,8 +50,9 @@ TEST(Substitute, SaysWhatIsWrong) {
 }
 
 TEST(Substitute, AnyTextGivesAValueOrAMessage) {
-  const Words pieces = WordsOf("n size none half loop word 0 3 2147483648 + - * / % ( ) , len( "
-                               "prod( broadcast( $");
+  const Words pieces = WordsOf(
+      "n size none half loop word 0 3 2147483648 + - * / % ( ) , len( "
+      "prod( broadcast( $");
   EXPECT_TRUE(rc::check([&] {
     std::string text = "$";
     for (const std::string& piece : *rc::gen::container<Words>(rc::gen::elementOf(pieces)))
@@ -106,8 +107,8 @@ class CorpusTest : public testing::Test {
 };
 
 TEST_F(CorpusTest, ARowBecomesACallWithItsMemory) {
-  const Corpus corpus = Read(
-      FileWith(R"(["bare", [], 4, 5, "none", {"bias": null, "layout": "weight=stepped"}])"));
+  const Corpus corpus =
+      Read(FileWith(R"(["bare", [], 4, 5, "none", {"bias": null, "layout": "weight=stepped"}])"));
   ASSERT_THAT(corpus.problems, IsEmpty());
   ASSERT_THAT(corpus.rows, SizeIs(2));
   const Row& row = corpus.rows[0];
@@ -142,8 +143,9 @@ TEST_F(CorpusTest, AMalformedRowIsNamedAndLeftOut) {
       {R"([], 4, 5, "x", {"layout": "input=twisted"})", "unknown layout"}};
   for (const auto& [cells, words] : cases) {
     const Corpus corpus = Read(FileWith(Text("[\"bad\", ", cells, ']')));
-    EXPECT_THAT(corpus.problems, ElementsAre(AllOf(HasSubstr("matmul.jsonc: group 1, row \"bad\": "),
-                                                   HasSubstr(words))));
+    EXPECT_THAT(
+        corpus.problems,
+        ElementsAre(AllOf(HasSubstr("matmul.jsonc: group 1, row \"bad\": "), HasSubstr(words))));
     EXPECT_THAT(corpus.rows, SizeIs(1));
   }
 }
@@ -159,7 +161,8 @@ TEST_F(CorpusTest, AnyValueAnywhereGivesRowsOrAProblemThatNamesTheFile) {
   const Json flat = Json::parse(FileWith(R"(["more", [], 4, 5, "x", {"bias": [5]}])")).flatten();
   Words places;
   for (const auto& entry : flat.items()) places.push_back(entry.key());
-  const Words values = WordsOf(R"(null true -1 0 1e300 18446744073709551615 "" "$k" "$(" [] [[1]] {})");
+  const Words values =
+      WordsOf(R"(null true -1 0 1e300 18446744073709551615 "" "$k" "$(" [] [[1]] {})");
   EXPECT_TRUE(rc::check([&] {
     Json file = flat.unflatten();
     file["groups"][0]["rows"][1][1] = Json::array();  // Flattening turns [] into null.
