@@ -110,12 +110,14 @@ TEST(Values, ANormalisationOfTwoValuesNeedsOnlyAFiniteInputGradient) {
 }
 
 TEST(Values, AWideInputDoesNotLoosenANormalisation) {
-  const std::string args =
-      R"({"input": {"sizes": [3, 16], "range": [-9e5, 9e5]}, "normalized_shape": [16]})";
-  for (const Trial& trial : {TrialOf("layer_norm", args, Dtype::BFloat16),
-                             GradientOf("layer_norm", args, Dtype::BFloat16)}) {
-    EXPECT_EQ(SymptomOf(trial, Times(1.02)), "pass");
-    EXPECT_EQ(SymptomOf(trial, Times(0)), "wrong_value");
+  for (const std::string range : {"[-9, 9]", "[-9e5, 9e5]"}) {
+    const std::string args =
+        R"({"normalized_shape": [16], "input": {"sizes": [3, 16], "range": )" + range + "}}";
+    for (const Trial& trial : {TrialOf("layer_norm", args, Dtype::BFloat16),
+                               GradientOf("layer_norm", args, Dtype::BFloat16)}) {
+      EXPECT_EQ(SymptomOf(trial, Times(1.02)), "pass") << range;
+      EXPECT_EQ(SymptomOf(trial, Times(0)), "wrong_value") << range;
+    }
   }
 }
 

@@ -343,16 +343,15 @@ class Comparison {
       ExcuseWithin([&](int64_t i) { return kAccumulatorEpsilons * epsilon * Size(terms[i]); });
   }
 
-  // How many times wider than a sample's the input is, where the operator divides that out again.
-  double ExcessSpread() const {
-    constexpr double kUsualSpread = 20;
+  // How many times wider than `usual` the input is, where the operator divides that out again.
+  double ExcessSpread(double usual) const {
     const bool is_statistic = trial_.expect != Trial::kGradients && output_.returned != 0;
     if (!rules_.Names(Rule::kInputScaled, "scale_free") || is_statistic ||
         NormalisesToConstants(trial_.call)) {
       return 1;
     }
     const auto [low, high] = FiniteRange(trial_.call.operands[0].values);
-    return std::max(1.0, (high - low) / kUsualSpread);
+    return std::max(1.0, (high - low) / usual);
   }
 
   void ExcuseInputRounding() {
@@ -367,13 +366,15 @@ class Comparison {
       const Numbers input(trial_.call.operands[0].values);
       return ExcuseWithin([&](int64_t i) { return rounding * kLargestUpstream / Size(input[i]); });
     }
-    const double excess = ExcessSpread();
+    // The input's gradient shrinks with any spread beyond -1..1, and a sample's is up to -10..10.
+    const bool shrinks = gradient && output_.operand == 0;
+    const double excess = ExcessSpread(shrinks ? 2 : 20);
     double largest = gradient ? kLargestUpstream : 0.0;
     for (const int operand : trial_.call.DataOperands()) {
       const auto [low, high] = FiniteRange(trial_.call.operands[operand].values);
       largest = std::max(largest, std::max(-low, high) / (operand == 0 ? excess : 1));
     }
-    if (gradient && output_.operand == 0) largest /= excess;
+    if (shrinks) largest /= excess;
     largest = rules_.Names(Rule::kInputScaled, "unit") ? 1 : std::max(largest, scale_);
     ExcuseWithin([&](int64_t) { return rounding * largest; });
   }
