@@ -1,3 +1,4 @@
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -5,6 +6,11 @@ import pytest
 
 from tests.support.lab import Lab, new_lab
 from tests.support.project import Project
+
+
+def pytest_configure() -> None:
+    # A shell's background job ignores SIGINT, and so would every program that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
