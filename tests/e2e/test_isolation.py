@@ -208,7 +208,7 @@ class TestFilesOfTorchCts:
 
 def test_isolation_survives_a_restart_of_the_coordinator(project, lab):
     gate = Gate(project, WITNESS)
-    write_rules(project, rule("sin"))
+    write_rules(project, rule("sin", match="nodeid", nodeid=SIN))
     daemon = lab.daemon("--lease-timeout", 2)
     worker = lab.worker()
     client = lab.submit(COS, EXP, SIN, TAN)

@@ -10,8 +10,12 @@ from tests.support.results import load_latest
 
 # By family: a fault, a row that it fails, and a row of that runner that it leaves alone.
 FAULTS = {
-    "matmul": ("tail_unread:addmm:64", "addmm_split_k", "addmm_bias_epilogue"),
-    "attention": ("tail_unread:bmm:64", "sdpa_s65", "sdpa_plain"),
+    "matmul": ("tail_unread:addmm:1024", "addmm_split_k", "addmm_bias_epilogue"),
+    "attention": (
+        "tail_unread:_scaled_dot_product_fused_attention_overrideable:64",
+        "sdpa_d72",
+        "sdpa_d64",
+    ),
     "convolution": ("channels_last:convolution_overrideable", "conv2d_nhwc", "conv2d_same_3x3"),
     "reduction": ("padding_wins:amax:32", "amax_inner_33", "amax_inner_32"),
     "indexing": ("duplicates_lost:scatter_add", "scatter_add_histogram", None),

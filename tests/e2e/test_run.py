@@ -187,6 +187,7 @@ def test_a_fallback_is_counted_apart_or_fails(project):
 
 def test_a_backward_kernel_may_not_write_to_its_upstream_gradient(project):
     project.use_sim("input_changed:tanh_backward:grad_output")
+    project.claim(capabilities={"inference": True, "training": True})
     assert "grad_output changed" in project.run("opinfo/tanh/backward/float32").expect(1).out
 
 
