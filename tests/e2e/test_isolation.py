@@ -9,6 +9,7 @@ from tests.support.processes import Gate
 from tests.support.project import forward
 
 ABS, COS, EXP, SIN, TAN = map(forward, ["abs", "cos", "exp", "sin", "tan"])
+CRASH = {"status": "ERROR", "error_type": "ProcessCrash"}
 
 # Each of these operators notes the process that it runs in.
 WITNESS = """
@@ -153,7 +154,6 @@ def test_the_victim_of_another_case_is_not_isolated_into_a_pass(project):
 
 
 class TestFilesOfTorchCts:
-    CRASH = {"status": "ERROR", "error_type": "ProcessCrash"}
     NODE = "torchcts/opinfo/test_opinfo_forward.py::test_op_forward[clean-{}-torch.float32]"
 
     @pytest.fixture
@@ -173,12 +173,12 @@ class TestFilesOfTorchCts:
         return write
 
     def test_the_five_newest_with_the_same_pytorch_count(self, project, write):
-        write("history/2020-01-01T00-00-00Z.json", {"abs": self.CRASH})
-        write("history/2020-01-02T00-00-00Z.json", {"cos": self.CRASH, "exp": self.CRASH})
-        write("history/2020-01-03T00-00-00Z.json", {"sin": self.CRASH}, pytorch_version="2.7.0")
+        write("history/2020-01-01T00-00-00Z.json", {"abs": CRASH})
+        write("history/2020-01-02T00-00-00Z.json", {"cos": CRASH, "exp": CRASH})
+        write("history/2020-01-03T00-00-00Z.json", {"sin": CRASH}, pytorch_version="2.7.0")
         write("history/2020-01-04T00-00-00Z.json", {"exp": {"status": "FAIL"}})
         write("history/2020-01-05T00-00-00Z.json", {"tan": {"status": "ERROR"}})
-        damaged = write("history/2020-01-06T00-00-00Z.json", {"tan": self.CRASH})
+        damaged = write("history/2020-01-06T00-00-00Z.json", {"tan": CRASH})
         damaged.write_text(damaged.read_text()[:-5])
         done = project.run(ABS, COS, EXP, SIN, TAN).expect(0)
         assert sources(done) == {COS: "adaptive_previous_crash"}
@@ -195,7 +195,7 @@ class TestFilesOfTorchCts:
 
     def test_a_large_file_with_a_crash_at_its_end_is_read(self, project, write):
         passes = {f"op{i}": {"status": "PASS"} for i in range(30_000)}
-        write("history/2020-01-01T00-00-00Z.json", {**passes, "cos": self.CRASH, "sin": self.CRASH})
+        write("history/2020-01-01T00-00-00Z.json", {**passes, "cos": CRASH, "sin": CRASH})
         write("history/2020-01-02T00-00-00Z.json", {**passes, "sin": {"status": "PASS"}})
         assert sources(project.run(COS, SIN).expect(0)).keys() == {COS}
 

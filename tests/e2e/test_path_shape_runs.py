@@ -86,7 +86,9 @@ def test_a_fault_fails_the_row_that_aims_at_it_in_each_family(project):
     rows = {case: case.split("/")[1].split(".")[0] for case in statuses}
     assert set(rows.values()) == aimed | controls
     assert {rows[case] for case, status in statuses.items() if status != "PASS"} == aimed
-    assert set(statuses.values()) == {"PASS", "FAIL"}
+    # A misread matrix is not positive definite, so the backend raises.
+    others = {rows[case]: s for case, s in statuses.items() if s not in ("PASS", "FAIL")}
+    assert others == {"linear_algebra_cholesky_padded": "ERROR"}
 
 
 def test_a_fault_in_a_gradient_fails_a_heavy_case_that_reruns_by_its_id(project):
