@@ -18,7 +18,7 @@ int64_t WholeNumber(const Json& value) {
   return value.get<int64_t>();
 }
 
-const Json& AsList(const Json& value) {
+Json AsList(Json value) {
   if (!value.is_array()) Refuse("expected a list, and found ", value);
   return value;
 }
