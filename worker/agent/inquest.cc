@@ -91,6 +91,13 @@ absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, 
       finding.excused = true;
       return finding;
     }
+    // Whether a stray write kills a process depends on what the heap holds.
+    for (const v1::LeftOut& left : again.reply.finished().result().left_out()) {
+      if (left.reason() != "framework_bug") continue;
+      Finding finding = Charge(death, trial, "On CPU, with no device call, " + left.detail());
+      finding.excused = true;
+      return finding;
+    }
   }
 
   const bool hung = demise.death.timed_out();

@@ -10,7 +10,7 @@
 namespace torchcts {
 
 struct Finding {
-  // CPU's own reference died, with no device call made: the backend is not charged.
+  // CPU died or wrote out of bounds, with no device call made: the backend is not charged.
   bool excused = false;
   // The case cannot get past this by skipping a trial.
   bool blocks_case = false;

@@ -28,7 +28,8 @@ enum Act {
   kDiesIfCorrupted,  // In the CPU reference.
   kBreaksDevice,
   kRightlyBreaksDevice,
-  kCrashesAnyCpuKernel,  // In its layout, which only a reference_only run gives CPU.
+  kCrashesAnyCpuKernel,   // In its layout, which only a reference_only run gives CPU.
+  kStraysInAnyCpuKernel,  // Which CPU survives, by luck.
   kWedgesDevice,
 };
 
@@ -89,10 +90,14 @@ class FakeExecutor final : public Executor {
         return Die(trial, TrialStage::kReference);
       }
       if (act == kCrashesAnyCpuKernel) return Die(trial, TrialStage::kDevice);
-      if (request.reference_only()) continue;
+      if (request.reference_only()) {
+        result.add_left_out()->set_reason(act == kStraysInAnyCpuKernel ? "framework_bug"
+                                                                       : "cpu_not_applicable");
+        continue;
+      }
       world_.unhealthy |= act == kWedgesDevice;
       corrupted_ |= act == kCorrupts;
-      if (act == kCrashes || act == kWedgesDevice ||
+      if (act == kCrashes || act == kWedgesDevice || act == kStraysInAnyCpuKernel ||
           (act == kCrashesOnce && !std::exchange(world_.crashed_once, true))) {
         return Die(trial, TrialStage::kDevice);
       }
@@ -267,6 +272,13 @@ TEST_F(ShardRunnerTest, AnExpectedErrorMayBreakTheDevice) {
 TEST_F(ShardRunnerTest, ADeathOnTheDeviceIsExcusedIfCpuDiesOfThatLayoutToo) {
   const v1::CaseResult result = RunOne({kCrashesAnyCpuKernel, kPasses});
   EXPECT_EQ(result.status(), v1::STATUS_PASS);
+  EXPECT_EQ(result.left_out(0).reason(), "framework_bug");
+}
+
+TEST_F(ShardRunnerTest, ADeathOnTheDeviceIsExcusedIfCpuWritesOutOfBoundsInThatTrial) {
+  const v1::CaseResult result = RunOne({kStraysInAnyCpuKernel, kPasses, kCrashes});
+  ASSERT_EQ(result.failures_size(), 1);
+  EXPECT_EQ(result.failures(0).trial(), "2");
   EXPECT_EQ(result.left_out(0).reason(), "framework_bug");
 }
 

@@ -170,6 +170,20 @@ std::optional<Verdict> CheckReference(const Trial& trial, const Outcome& referen
   return std::nullopt;
 }
 
+// Makes every call on CPU that the trial may need, to see whether one of them can kill a process.
+Verdict AskCpuAlone(const Trial& trial, const Outcome& reference, const Bench& bench) {
+  std::optional<Finding> damage = reference.damage;
+  if (!CheckReference(trial, reference)) {
+    const Outcome laid_out = Execute(trial, {.keep_layouts = true});
+    damage = laid_out.damage;
+    Assess(trial, reference, laid_out, bench.settings);
+    Opinions opinions(trial, reference);
+    for (int kind = 0; kind < Opinions::kCount; ++kind) opinions.Of(kind, 0);
+  }
+  if (damage && damage->symptom == "stray_write") return LeaveOut("framework_bug", damage->message);
+  return LeaveOut("cpu_not_applicable", "the device was not asked");
+}
+
 }  // namespace
 
 Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
@@ -184,13 +198,8 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   if (auto verdict = CheckClaims(trial.call, reference, bench)) return *verdict;
   if (auto verdict = CheckLimits(trial.call, reference, bench)) return *verdict;
   if (trial.expect == Trial::kError) return JudgeError(trial, reference, bench);
+  if (bench.reference_only) return AskCpuAlone(trial, reference, bench);
   if (auto verdict = CheckReference(trial, reference)) return *verdict;
-  if (bench.reference_only) {
-    Assess(trial, reference, Execute(trial, {.keep_layouts = true}), bench.settings);
-    Opinions opinions(trial, reference);
-    for (int kind = 0; kind < Opinions::kCount; ++kind) opinions.Of(kind, 0);
-    return LeaveOut("cpu_not_applicable", "the device was not asked");
-  }
 
   const Outcome actual = RunOnDevice(trial, bench, {.expected = &reference});
   Assessment assessment = Assess(trial, reference, actual, bench.settings);
