@@ -68,6 +68,8 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kBackend, "--manifest", "PATH", options.manifest,
            "Default: manifest.py, manifest.json or pyproject.toml in this folder");
   AddServiceFlags(command, options.server, options.python);
+  AddValue(command, kBackend, "--compile-backend", "NAME", options.compile_backend,
+           "The compiler that the compiler suite gives torch.compile. Default: inductor");
   AddSwitch(command, kBackend, "--validation", options.validation,
             "Check the harness itself, on CPU whatever the device");
 

@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "cli/crash_rules.h"
+#include "cli/custom_code.h"
 #include "cli/exit_code.h"
 #include "cli/lab_command.h"
 #include "cli/manifest_file/manifest_file.h"
@@ -106,6 +107,7 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   if (options.device != "auto") spec.set_device(ValidUtf8(options.device));
   if (options.validation) spec.set_device("cpu");
   spec.set_validation(options.validation);
+  spec.set_compile_backend(ValidUtf8(options.compile_backend));
   spec.set_no_fallback(options.no_fallback);
   spec.set_executor_per_case(options.executor_per_case);
   spec.set_show_traceback(options.show_traceback || options.traceback_style == "long" ||
@@ -219,6 +221,7 @@ std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec
       {"--server", options.server},
       {"--stored-manifest", spec.stored_manifest()},
       {"--backend-wheel", options.backend_wheel},
+      {"--compile-backend", spec.compile_backend()},
       {"--subprocess-timeout", number(spec.trial_timeout_seconds())},
       {"--max-tensor-size", number(spec.max_tensor_size_mb())},
       {"--max-device-memory", number(spec.max_device_memory_mb())},
@@ -268,6 +271,11 @@ absl::StatusOr<Manifest> LoadManifest(const RunOptions& options, Console& consol
     console.Print("warning: " + warning, Color::kYellow);
   }
   spec.set_manifest_json(file.json);
+  if (!manifest->custom_test_dirs.empty() || !manifest->custom_container_decoders.empty()) {
+    // A stored manifest has no folder, so its paths start from the working directory.
+    ASSIGN_OR_RETURN(*spec.mutable_custom_code(),
+                     FindCustomCode(*manifest, file.path.parent_path(), !options.server.empty()));
+  }
   return manifest;
 }
 

@@ -37,6 +37,7 @@ struct RunOptions {
   std::string backend_library;
   std::string server;
   std::optional<std::string> workers;
+  std::string compile_backend;
   bool validation = false;
   bool non_interactive = false;
 

@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -35,8 +36,15 @@ def digest(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def processor() -> str:
+    """Its maker, and those of its features by which PyTorch or MKL choose kernels."""
+    words = re.findall(r"\b(?:\w+Intel|\w+AMD|amx\w*|avx\w*)\b", Path("/proc/cpuinfo").read_text())
+    return " ".join(sorted(set(words)))
+
+
 def facts_of(python: str | Path) -> dict[str, str]:
     facts: dict[str, str] = json.loads(subprocess.check_output([python, "-c", FACTS]))
+    facts["processor"] = processor()
     facts["libtorch_cpu_sha256"] = digest(facts.pop("library"))
     return facts
 

@@ -85,6 +85,12 @@ std::string TextTail(std::string_view text, size_t max_bytes) {
   return absl::StrCat(kCut, std::string_view(valid).substr(start));
 }
 
+bool IsInnerPath(std::string_view path) {
+  const std::string parts = "/" + std::string(path) + "/";
+  return parts.find("//") == std::string::npos && parts.find("/../") == std::string::npos &&
+         parts.find('\0') == std::string::npos;
+}
+
 bool IsWheelName(std::string_view name) {
   const auto is_allowed = [](char c) {
     return absl::ascii_isalnum(c) || std::string_view("_.+!-").find(c) != std::string_view::npos;

@@ -21,4 +21,7 @@ std::string TextTail(std::string_view text, size_t max_bytes);
 // Whether it ends in ".whl", and is safe as a file's name and as a program's argument.
 bool IsWheelName(std::string_view name);
 
+// Whether it names something inside whatever folder it is joined to.
+bool IsInnerPath(std::string_view path);
+
 }  // namespace torchcts

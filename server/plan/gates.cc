@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "server/manifest/names.h"
+
 namespace torchcts {
 namespace {
 
@@ -11,6 +13,27 @@ Hold Filtered(std::string_view reason, std::string detail) {
 
 Hold SkipMarked(std::string_view reason, std::string detail) {
   return {v1::PlannedCase::DISPOSITION_SKIP_MARKED, reason, std::move(detail)};
+}
+
+// What the manifest says of single scenarios, outside its capabilities.
+std::optional<Hold> CheckOtherClaims(const v1::CaseInfo& info, const Manifest& manifest) {
+  if (info.suite() == "memory" && info.check() == "out_of_memory" &&
+      !manifest.hardware.oom_recoverable) {
+    return Filtered("oom_not_recoverable", "the manifest sets hardware.oom_recoverable to False");
+  }
+  if (info.suite() != "dtypes" || (info.check() != "container" && info.check() != "decoder")) {
+    return std::nullopt;
+  }
+  const auto format = manifest.supported_container_formats.find(info.op());
+  if (format == manifest.supported_container_formats.end() || !format->second) {
+    return Filtered("container_format_not_supported",
+                    absl::StrCat("supported_container_formats does not claim ", info.op()));
+  }
+  if (info.check() == "container" || manifest.custom_container_decoders.contains(info.op())) {
+    return std::nullopt;
+  }
+  return Filtered("custom_container_decoder_not_declared",
+                  absl::StrCat("custom_container_decoders has no entry for ", info.op()));
 }
 
 }  // namespace
@@ -24,6 +47,7 @@ std::optional<Hold> Gates::Check(const v1::CaseInfo& info, bool named) {
                       absl::StrCat("it needs 2 devices, and found ", in_.device.device_count()));
   }
   if (skipped_.Excludes(info)) return Filtered("op_excluded", "the manifest's skip_ops names it");
+  if (auto hold = CheckOtherClaims(info, in_.manifest)) return hold;
   const std::optional<MemoryLimits::Shortfall> shortfall = in_.limits.Check(info);
   if (shortfall && !shortfall->detected) return SkipMarked("resource_limit", shortfall->detail);
   if (!info.not_run_reason().empty()) return Filtered(info.not_run_reason(), info.not_run_detail());
@@ -77,6 +101,11 @@ std::optional<Hold> Gates::CheckContract(const v1::CaseInfo& info) const {
 
 std::optional<Hold> Gates::CheckCapabilities(const v1::CaseInfo& info) {
   for (const std::string& capability : info.capabilities()) {
+    if (!Contains(CapabilityNames(), capability)) {
+      status_.Update(absl::InvalidArgumentError(
+          absl::StrCat(info.id(), ": requires(", Quoted(capability), ") names no capability; ",
+                       SuggestName(capability, CapabilityNames()))));
+    }
     // The devices that are really there decide this one.
     if (capability == "multi_device" && info.suite() == "multi_device") continue;
     const Claim& claim = CapabilityClaim(in_.manifest, capability, info.suite());

@@ -246,6 +246,9 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
   KeepNarrowest(large, plan.cases);
   std::move(tally).Finish(plan);
 
+  if (!manifest.custom_test_dirs.empty() && !spec.has_custom_code()) {
+    plan.summary.add_notices("the submission lacks the files of the manifest's custom_test_dirs");
+  }
   for (const std::vector<std::string>& notices :
        {CheckManifest(spec.manifest_json()).warnings, OperatorWarnings(manifest, *contract),
         SpecNotices(selector, manifest, device), DeselectNotices(selector)}) {

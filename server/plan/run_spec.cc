@@ -8,6 +8,7 @@
 
 #include "proto/shared/status.h"
 #include "server/manifest/dtypes.h"
+#include "server/plan/custom_code.h"
 #include "server/plan/isolation.h"
 #include "server/plan/planner.h"
 #include "server/plan/resources.h"
@@ -127,9 +128,6 @@ std::vector<std::string> SpecNotices(const Selector& selector, const Manifest& m
     notices.push_back(absl::StrCat("the manifest's device_count is ", manifest.device_count,
                                    ", but PyTorch finds ", device.device_count()));
   }
-  if (!manifest.custom_test_dirs.empty()) {
-    notices.emplace_back("the tests in custom_test_dirs are not run by this release");
-  }
   return notices;
 }
 
@@ -163,6 +161,9 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
     problems.emplace_back(status.message());
   }
   CheckLimits(spec, problems);
+  if (const absl::Status status = CheckCustomCode(spec.custom_code()); !status.ok()) {
+    problems.emplace_back(status.message());
+  }
   if (!v1::MemoryMode_IsValid(spec.memory_mode())) {
     problems.emplace_back("unknown memory mode; the client may be too new");
   }
@@ -215,6 +216,19 @@ v1::RunSettings MakeRunSettings(const v1::RunSpec& spec, const Manifest& manifes
   settings.set_cleanup_threshold_pct(manifest.resource_limits.cleanup_threshold_pct);
   settings.set_no_fallback(spec.no_fallback());
   settings.set_restart_after_oom(!manifest.hardware.oom_recoverable);
+  settings.set_compile_backend(spec.compile_backend());
+  for (const auto& [format, function] : manifest.custom_container_decoders) {
+    v1::Decoder& decoder = *settings.add_decoders();
+    decoder.set_format(format);
+    decoder.set_function(function);
+  }
+  if (WantsCustomTests(spec) || !settings.decoders().empty()) {
+    settings.mutable_custom_code()->set_folder(spec.custom_code().folder());
+  }
+  if (WantsCustomTests(spec)) {
+    *settings.mutable_custom_code()->mutable_test_dirs() = spec.custom_code().test_dirs();
+    settings.set_manifest_json(spec.manifest_json());
+  }
   return settings;
 }
 

@@ -110,6 +110,9 @@ std::string Misfit(const Needs& needs, const Worker& worker) {
         needs.has_wheel ? "" : Has("backend_import", device.backend_import()) + ", and ",
         "lacks --allow-job-code");
   }
+  if (needs.has_custom_code && !worker.allows_job_code()) {
+    return "lacks --allow-job-code, which custom tests and decoders need";
+  }
   if (!job_code && !worker.problem().empty()) return "cannot load its backend: " + worker.problem();
   if (!needs.same_as) return "";
   for (const auto& [name, value, of_backend] : kTraits) {
@@ -134,6 +137,7 @@ std::string Describe(const Needs& needs) {
   } else if (!needs.backend_import.empty()) {
     absl::StrAppend(&text, " and backend_import ", needs.backend_import);
   }
+  if (needs.has_custom_code && !needs.has_wheel) text += " and --allow-job-code";
   for (const auto& [key, value] : needs.require) absl::StrAppend(&text, " and ", key, "=", value);
   return text;
 }
@@ -146,6 +150,7 @@ std::string WorkerCommand(const Needs& needs) {
   } else if (!needs.backend_import.empty()) {
     absl::StrAppend(&text, " --backend-import ", needs.backend_import);
   }
+  if (needs.has_custom_code && !needs.has_wheel) text += " --allow-job-code";
   for (const auto& [key, value] : needs.require) {
     if (!IsBuiltInKey(key)) absl::StrAppend(&text, " --label ", key, "=", value);
   }

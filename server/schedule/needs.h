@@ -16,6 +16,8 @@ struct Needs {
   // Empty: whatever the worker has.
   std::string backend_import;
   bool has_wheel = false;
+  // Custom tests or decoders.
+  bool has_custom_code = false;
   std::map<std::string, std::string> require;
   // Once the run has begun: its workers must all be of this build, backend and hardware.
   std::optional<v1::DeviceInfo> same_as;

@@ -69,6 +69,11 @@ absl::StatusOr<v1::LeaseTaskResponse> Coordinator::LeaseTask(const Caller& calle
     for (const std::string& run_id : scheduler_.Bind(worker.id(), epoch)) Advance(FindRun(run_id));
     if (const Lease* lease = scheduler_.Acquire(worker.id(), options_.clock())) {
       *response.mutable_task() = MakeTask(*lease);
+      if (response.task().settings().has_custom_code() &&
+          std::ranges::count(request.kept_runs(), lease->run_id) == 0) {
+        *response.mutable_task()->mutable_custom_files() =
+            FindRun(lease->run_id)->request.spec.custom_code().files();
+      }
       RequestCommit();
     }
     WakeWorkers();

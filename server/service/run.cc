@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "proto/shared/custom_tests.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "server/manifest/dtypes.h"
@@ -61,6 +62,9 @@ absl::StatusOr<RunRequest> RunRequest::Make(const v1::RunSpec& spec) {
   if (spec.has_backend_wheel()) RETURN_IF_ERROR(CheckWheel(spec.backend_wheel(), request.needs()));
   request.settings = MakeRunSettings(spec, request.manifest);
   request.dtypes = NeededDtypes(spec, request.manifest);
+  if (!request.settings.custom_code().test_dirs().empty() && request.has_plan()) {
+    request.dtypes.emplace_back(kCustomTests);
+  }
   if (spec.mode() == v1::RunSpec::MODE_DETECT) {
     request.probe.emplace().set_thorough(true);
     for (const std::string& dtype : RecordedDtypes()) request.probe->add_dtypes(dtype);
@@ -68,6 +72,7 @@ absl::StatusOr<RunRequest> RunRequest::Make(const v1::RunSpec& spec) {
   if (spec.mode() != v1::RunSpec::MODE_UNSPECIFIED || spec.validation()) return request;
   request.probe.emplace();
   for (const std::string& dtype : request.dtypes) {
+    if (dtype == kCustomTests) continue;
     const auto claim = request.manifest.supported_dtypes.find(dtype);
     const bool claimed = claim != request.manifest.supported_dtypes.end() && claim->second.claimed;
     const bool asked_for = !spec.selection().dtypes().empty() && dtype != "any";
@@ -92,6 +97,8 @@ bool RunRequest::needs_contract() const {
 Needs RunRequest::needs() const {
   Needs needs = {.device = "cpu",
                  .has_wheel = spec.has_backend_wheel(),
+                 .has_custom_code =
+                     settings.has_custom_code() && settings.custom_code().folder().empty(),
                  .require = {spec.require().begin(), spec.require().end()}};
   if (spec.validation() || spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return needs;
   needs.device = spec.device().empty() ? manifest.device_name : spec.device();

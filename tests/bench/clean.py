@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tests.bench.opinfo import note_peaks
-from tests.support.complete import BACKENDS, BELOW_THE_LARGE_TIER, complete_project
+from tests.support.complete import BACKENDS, BELOW_THE_LARGE_TIER, SIM_COMPILER, complete_project
 from tests.support.results import load_latest
 
 
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> int:
             project = complete_project(Path(folder), backend)
             peaks: dict[str, float] = {}
             started = time.perf_counter()
-            command = ["run", "-q", "-n", "auto", *selection]
+            command = ["run", "-q", "-n", "auto", *selection, *SIM_COMPILER * (backend != "cpu")]
             with project.start(*command, stdout=subprocess.DEVNULL, stderr=None) as process:
                 while process.poll() is None:
                     note_peaks(process.pid, peaks)

@@ -6,8 +6,11 @@ from pathlib import Path
 import torch
 
 from tests.support.project import ROOT, forward
+from tools.contracts import EVIDENCE, processor
 
 PACKAGED = ROOT / "contracts/pytorch"
+# Of a contract's entries. PyTorch has other kernels for some operators on some processors.
+SHARE_BY_PROCESSOR = 0.02
 
 
 def test_a_pytorch_with_no_contract_fails_closed_until_one_is_collected(project):
@@ -24,8 +27,10 @@ def test_a_pytorch_with_no_contract_fails_closed_until_one_is_collected(project)
 
     project.torchcts("contracts", "collect").expect(0)
     (collected,) = cache.glob("contracts/*/*.json")
-    stale = collected.read_text() != (PACKAGED / collected.name).read_text()
-    assert not stale, "run ./dev contracts"
+    mine, packaged = (set(p.read_text().splitlines()) for p in (collected, PACKAGED / collected.name))
+    facts = json.loads((EVIDENCE / collected.name).read_text())
+    share = 0 if facts["processor"] == processor() else SHARE_BY_PROCESSOR
+    assert len(mine ^ packaged) <= share * len(packaged), f"./dev contracts: {mine ^ packaged}"
 
     # A failed probe and one of CPU's own bugs, so that there is every kind of artifact.
     project.use_sim()
@@ -66,6 +71,6 @@ def test_diff_shows_what_was_added_removed_and_changed(project):
 
 def test_each_packaged_contract_has_its_evidence():
     for path in PACKAGED.iterdir():
-        facts = json.loads((ROOT / "evidence/pytorch/dtype-contracts" / path.name).read_text())
+        facts = json.loads((EVIDENCE / path.name).read_text())
         assert facts["torch"].partition("+")[0] == path.stem
         assert facts["contract_sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()

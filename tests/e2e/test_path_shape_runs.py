@@ -70,7 +70,8 @@ def test_right_backends_pass_every_case(tmp_path, backend, tiers):
     project = complete_project(tmp_path, backend)
     results = shapes(project, f"run -q -n 2 {tiers}").expect(0).result["results"]
     assert results.keys() == ids_of(project, tiers)
-    assert [case for case, r in results.items() if (r["status"], r["trials"]) != ("PASS", 1)] == []
+    others = {c: r for c, r in results.items() if (r["status"], r["trials"]) != ("PASS", 1)}
+    assert not others, {case: r.get("skip_detail") for case, r in others.items()}
 
 
 def test_a_fault_fails_the_row_that_aims_at_it_in_each_family(project):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import runpy
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,29 @@ REACH_FILE = ROOT / "evidence/reach.json"
 BELOW_THE_LARGE_TIER = ["--max-tensor-size", "15"]
 # What a run may meet: the device, and the legal differences that sim shows.
 BACKENDS = {"cpu": ("cpu", ""), "sim": ("sim", ""), "legal": ("sim", "all")}
+TEMPLATE = ROOT / "contracts/templates/complete.py"
+# It has no such tensors. Nor has inductor any code for it: see SIM_COMPILER.
+NOT_ON_SIM = {"sparse": False, "nested": False, "native_quantization": False}
+SIM_COMPILER = ["--compile-backend", "aot_eager"]
 
 # The variations that float32 leaves idle, or nearly so.
 OTHER_DTYPES = {"bfloat16": "accumulate or sweep", "int64": "limits", "complex64": "lazy_bits"}
 
 
-def complete_project(folder: Path, backend: str) -> Project:
+def template_capabilities() -> set[str]:
+    return set(runpy.run_path(str(TEMPLATE))["manifest"]["capabilities"])
+
+
+def complete_project(folder: Path, backend: str, more: str = "") -> Project:
+    """`more` is Python that changes the manifest."""
     device, legal = BACKENDS[backend]
     project = Project(folder)
     (folder / "manifest.json").unlink()
     module = "torchcts_sim" if device == "sim" else None
-    template = (ROOT / "contracts/templates/complete.py").read_text()
+    template = TEMPLATE.read_text()
     (folder / "manifest.py").write_text(
         f"{template}\nmanifest.update(device_name={device!r}, backend_import={module!r})\n"
+        f"manifest['capabilities'].update({NOT_ON_SIM if module else {}})\n{more}"
     )
     project.environment["TORCHCTS_SIM_LEGAL"] = legal
     return project

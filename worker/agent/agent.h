@@ -12,7 +12,7 @@
 #include "worker/agent/coordinator_client.h"
 #include "worker/agent/reporter.h"
 #include "worker/agent/samples.h"
-#include "worker/agent/wheel_sites.h"
+#include "worker/agent/run_sites.h"
 #include "worker/agent/workbench.h"
 
 namespace torchcts {
@@ -45,7 +45,7 @@ class Agent {
   absl::Duration IdleTime() const;
   // In a process that is about to exit. After it, no executor's death is charged to a case.
   void Interrupt() { interrupted_ = true; }
-  // Hands back the work in hand, if the worker has joined, and deletes the runs' wheels.
+  // Hands back the work in hand, if the worker has joined, and deletes the runs' files.
   void Leave(const std::string& problem);
 
  private:
@@ -58,7 +58,9 @@ class Agent {
   absl::Status Heed(const v1::LeaseTaskResponse& response, v1::LeaseTaskRequest& next);
 
   // `outcome` gets what became of the task. The status is the coordinator's.
-  absl::Status Work(const v1::Task& task, absl::Status& outcome);
+  absl::Status Work(v1::Task task, absl::Status& outcome);
+  // Points the task's settings at the folder that holds its custom code on this machine.
+  absl::Status PlaceCustomCode(v1::Task& task);
   // Leaves `finish` with `declined` if the run's own backend does not work here.
   absl::Status BeginRun(const v1::Task& task, v1::FinishTaskRequest& finish);
   absl::StatusOr<v1::DeviceInfo> LoadJobCode(const v1::Task& task);
@@ -73,7 +75,7 @@ class Agent {
   Workbench bench_;
   ExecutorPool& pool_ = bench_.pool();
   Samples samples_;
-  WheelSites sites_;
+  RunSites sites_;
 
   // Only Serve()'s thread writes these, and so it reads them with no lock.
   mutable absl::Mutex mu_;

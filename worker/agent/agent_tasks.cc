@@ -2,6 +2,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include "proto/shared/custom_tests.h"
 #include "proto/shared/log.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
@@ -17,13 +18,16 @@ constexpr size_t kMaxProblemBytes = 16 << 10;
 
 }  // namespace
 
-absl::Status Agent::Work(const v1::Task& task, absl::Status& outcome) {
+absl::Status Agent::Work(v1::Task task, absl::Status& outcome) {
   LogDebug(absl::StrFormat("run %s: worker %s has lease %d, %d cases", task.run_id(),
                            worker_.name(), task.lease_id(), task.shard().cases_size()));
   Reporter reporter(*client_, worker_, task, revoked_);
   v1::FinishTaskRequest finish;
   absl::StatusOr<v1::PackedCatalog> catalog;
-  if (task.run_id() != run_id_ || task.has_set_up()) outcome = BeginRun(task, finish);
+  outcome = PlaceCustomCode(task);
+  if (outcome.ok() && (task.run_id() != run_id_ || task.has_set_up())) {
+    outcome = BeginRun(task, finish);
+  }
   if (outcome.ok() && !finish.has_declined()) {
     if (task.has_probe()) {
       outcome = Probe(task.probe(), finish);
@@ -52,6 +56,18 @@ absl::Status Agent::Work(const v1::Task& task, absl::Status& outcome) {
   if (!response.catalog_wanted() || !catalog.ok()) return absl::OkStatus();
   RETURN_IF_ERROR(client_->UploadCatalog(*catalog));
   return client_->FinishTask(finish).status();
+}
+
+absl::Status Agent::PlaceCustomCode(v1::Task& task) {
+  if (!task.settings().has_custom_code() || options_.bench.is_private) return absl::OkStatus();
+  // The coordinator knows this too, but the choice is our operator's.
+  if (!options_.allow_job_code) {
+    return absl::InvalidArgumentError("custom tests and decoders need --allow-job-code");
+  }
+  ASSIGN_OR_RETURN(const std::filesystem::path folder,
+                   sites_.Write(task.run_id(), task.custom_files()));
+  task.mutable_settings()->mutable_custom_code()->set_folder(ValidUtf8(folder.string()));
+  return absl::OkStatus();
 }
 
 absl::Status Agent::BeginRun(const v1::Task& task, v1::FinishTaskRequest& finish) {
@@ -134,6 +150,11 @@ absl::Status Agent::Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& fi
 
 absl::StatusOr<v1::PackedCatalog> Agent::Prepare(const v1::Task::Prepare& task, Reporter& reporter,
                                                  v1::FinishTaskRequest& finish) {
+  if (task.dtype() == kCustomTests) {
+    ASSIGN_OR_RETURN(v1::PackedCatalog catalog, samples_.CollectCustomTests());
+    finish.mutable_prepared()->set_catalog_digest(catalog.digest());
+    return catalog;
+  }
   ASSIGN_OR_RETURN(const std::string digest,
                    samples_.EnsureCorpus(task.dtype(), task.force(), reporter));
   verified_[task.dtype()] = digest;

@@ -20,6 +20,9 @@ ProcessOptions ChildOptions() {
   for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
     if (std::getenv(name) == nullptr) options.environment[name] = "1";
   }
+  // oneDNN's kernels for AMX and float16 give some Xeons another reference than other processors.
+  constexpr char kIsaLimit[] = "ONEDNN_MAX_CPU_ISA";
+  if (std::getenv(kIsaLimit) == nullptr) options.environment[kIsaLimit] = "AVX512_CORE_BF16";
   return options;
 }
 

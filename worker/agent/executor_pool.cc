@@ -63,6 +63,13 @@ void ExecutorPool::Retire() {
   history_.clear();
 }
 
+bool ExecutorPool::MoveToPython() {
+  if (!options_.move_to_python()) return false;
+  Retire();
+  spare_.reset();
+  return true;
+}
+
 void ExecutorPool::NoteFinished(const RunCase& request) {
   constexpr size_t kMaxHistory = 1024;  // Ten replays find the one to blame among them.
   history_.push_back(request);

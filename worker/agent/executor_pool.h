@@ -21,6 +21,8 @@ class ExecutorPool {
  public:
   struct Options {
     std::function<absl::StatusOr<std::unique_ptr<Executor>>()> spawn;
+    // Has `spawn` use the Python host for the rest of the run. False if that is no change.
+    std::function<bool()> move_to_python = [] { return false; };
     // Asked once an executor has loaded.
     std::function<absl::Status()> check_unchanged = absl::OkStatus;
     // Also the limit on requests that are no trial, such as listing cases.
@@ -56,6 +58,8 @@ class ExecutorPool {
   void Discard();
   // Kills the current executor, which did no wrong.
   void Retire();
+  // Replaces the native host's executors by the Python host's. False if that cannot be done.
+  bool MoveToPython();
 
   // The last cases that the current executor ran to their end, the latest last.
   const std::deque<RunCase>& history() const { return history_; }

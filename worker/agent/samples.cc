@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 #include <google/protobuf/json/json.h>
 
+#include "proto/shared/custom_tests.h"
 #include "proto/shared/log.h"
 #include "proto/shared/process.h"
 #include "proto/shared/status.h"
@@ -44,6 +45,14 @@ absl::StatusOr<v1::PackedCatalog> Samples::GetCatalog(const std::string& dtype,
     LogInfo(absl::StrCat("the catalog is not cached: ", saved.message()));
   }
   return catalog;
+}
+
+absl::StatusOr<v1::PackedCatalog> Samples::CollectCustomTests() {
+  pool_.MoveToPython();
+  v1::ExecutorRequest request;
+  request.set_list_cases(kCustomTests);
+  ASSIGN_OR_RETURN(const v1::ExecutorReply reply, Ask(request, "collect the custom tests"));
+  return PackCatalog(reply.catalog());
 }
 
 absl::StatusOr<v1::ExecutorReply> Samples::Ask(const v1::ExecutorRequest& request,

@@ -111,6 +111,10 @@ absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
       return answer.status();
     }
     const v1::ExecutorReply::Finished& finished = answer->reply.finished();
+    if (finished.wants_new_process() || (finished.wants_python_host() && pool.MoveToPython())) {
+      pool.Retire();
+      break;
+    }
     const bool survived =
         !answer->demise && !finished.restart() && finished.broken_by_trial().empty();
     absl::StatusOr<v1::CaseResult> result = Settle(pool, MakeRequest(entry), *std::move(answer));

@@ -20,6 +20,12 @@ Workbench::Workbench(WorkbenchOptions options, std::function<bool()> cancelled)
     : options_(std::move(options)),
       cancelled_(std::move(cancelled)),
       pool_({.spawn = [this] { return Spawn(); },
+             .move_to_python =
+                 [this] {
+                   // Python cannot drive a device that has no module there.
+                   if (NeedsPythonHost(loaded_) || !loaded_.library.empty()) return false;
+                   return loaded_.in_python = true;
+                 },
              .check_unchanged = [this] { return CheckUnchanged(); },
              .startup_limit = options_.startup_limit,
              .slow_to_start = NeedsPythonHost(options_.backend)}),
@@ -126,6 +132,7 @@ void Workbench::BeginRun(const v1::RunSettings& settings) {
   const bool keep = options_.is_private && !std::exchange(has_run_, true);
   if (!own_is_loaded_) Load(options_.backend, own_build_);
   if (!keep) EndRun();
+  loaded_.in_python = options_.backend.in_python;
   pool_.BeginRun(settings, WasEverHealthy());
 }
 

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "worker/executor/base/text.h"
+#include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/messages.h"
 #include "worker/executor/options.h"
 
@@ -73,7 +74,9 @@ class Session {
       return {{"finished",
                {{"result", ToJson(result)},
                 {"restart", result.restart},
-                {"brokenByTrial", result.broken_by_trial}}}};
+                {"brokenByTrial", result.broken_by_trial},
+                {"wantsPythonHost", result.wants == CaseResult::kPythonHost},
+                {"wantsNewProcess", result.wants == CaseResult::kNewProcess}}}};
     }
     if (request.contains("checkCorpus"))
       return {{"corpus", {{"files", CheckCorpus(DtypesFrom(request["checkCorpus"]))}}}};
@@ -91,10 +94,11 @@ class Session {
 
   Json Catalog(const std::string& name) {
     const std::optional<Dtype> dtype = FindDtype(name);
-    if (!dtype) throw std::runtime_error(Cat("there are no cases for the dtype '", name, "'"));
+    if (!dtype && name != kCustomSuite)
+      throw std::runtime_error(Cat("there are no cases for the dtype '", name, "'"));
     ForgetSubject();
     Json cases = Json::array();
-    for (const CaseInfo& info : ListCases(library_, *dtype)) cases.push_back(ToJson(info));
+    for (const CaseInfo& info : dtype ? ListCases(library_, *dtype) : runner_.ListCustomTests()) cases.push_back(ToJson(info));
     return cases;
   }
 

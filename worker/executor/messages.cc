@@ -99,6 +99,14 @@ Settings SettingsFrom(const Json& json) {
   settings.no_fallback = json.value("noFallback", false);
   settings.restart_after_oom = json.value("restartAfterOom", false);
   settings.show_traceback = json.value("showTraceback", false);
+  settings.compile_backend = json.value("compileBackend", "");
+  for (const Json& decoder : json.value("decoders", Json::array()))
+    settings.decoders[decoder.value("format", "")] = decoder.value("function", "");
+  const Json custom = json.value("customCode", Json::object());
+  settings.custom_folder = custom.value("folder", "");
+  for (const Json& dir : custom.value("testDirs", Json::array()))
+    settings.custom_test_dirs[dir.value("name", "")] = dir.value("path", "");
+  settings.manifest_json = json.value("manifestJson", "{}");
   return settings;
 }
 
@@ -147,7 +155,7 @@ Json ToJson(const CaseResult& result) {
   Json json = {{"id", result.id},         {"status", "STATUS_" + status},
                {"trials", result.trials}, {"failedTrials", result.failed_trials},
                {"covers", result.covers}, {"durationMs", result.duration_ms}};
-  if (!result.covers.empty()) json["execution"] = kExecutions[result.execution];
+  if (!result.covers.empty() || status == "PASS") json["execution"] = kExecutions[result.execution];
   for (const Failure& failure : result.failures) json["failures"].push_back(ToJson(failure));
   for (const LeftOut& left : result.left_out) {
     json["leftOut"].push_back({{"reason", left.reason},

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 IMPORT_FAILED = 3
+OWN_FOLDER = str(Path(__file__).absolute().parent)
 
 
 def describe_device(torch: Any, name: str) -> list[str]:
@@ -47,6 +48,15 @@ def find_stand_in(wheel: Path, backend: str) -> str | None:
         if (name == backend or source in installed) and not Path(source).is_relative_to(wheel):
             return f"{name}, which came from {source}"
     return None
+
+
+def serve_scenario(address: int) -> None:
+    """The executor calls this by name, for a case that exists only in Python."""
+    if "torchcts_scenarios" not in sys.modules:
+        sys.path.insert(0, OWN_FOLDER)
+        importlib.import_module("torchcts_scenarios")
+        del sys.path[0]
+    importlib.import_module("torchcts_scenarios.bridge").serve(address)
 
 
 def main() -> int:

@@ -6,16 +6,12 @@ Prints its progress as JSON lines. Run it with PYTHONHASHSEED=0, or the samples'
 from __future__ import annotations
 
 import argparse
-import contextlib
 import fcntl
 import functools
 import gc
-import importlib.util
 import json
 import os
 import sys
-import types
-import unittest
 import warnings
 from pathlib import Path
 from typing import Any
@@ -27,22 +23,10 @@ import corpus_file
 def load_samples() -> Any:
     """Imports PyTorch's sample databases, which takes seconds."""
     warnings.simplefilter("ignore")
-    if importlib.util.find_spec("expecttest") is None:
-        # PyTorch's test package imports it, but no sample needs it.
-        stand_in = types.ModuleType("expecttest")
-        stand_in.__dict__["TestCase"] = unittest.TestCase
-        sys.modules["expecttest"] = stand_in
-    sys.argv[1:] = []  # That package reads the command line.
     sys.path.insert(0, os.getcwd())  # The PyTorch that the executor's host finds.
     import torch
 
     del sys.path[0]
-    # PyTorch 2.7's samples import packaging, though its wheel does not ask for it. A recent
-    # setuptools, which they import too, brings and needs a fuller copy than PyTorch's.
-    with contextlib.suppress(ImportError):
-        importlib.import_module("setuptools")
-    if importlib.util.find_spec("packaging") is None:
-        sys.modules["packaging"] = importlib.import_module("torch._vendor.packaging")
     import samples
 
     gc.freeze()  # Or every collection walks the databases.

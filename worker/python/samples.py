@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from capture import Captured, capture, short_name
 from corpus_file import CorpusWriter
-from torch.testing._internal import common_methods_invocations as databases
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torchcts_scenarios import pytorch_tests
+
+databases = pytorch_tests.load("common_methods_invocations")
 
 # What Python wrappers do on the side. Kept only where a sample makes no other call.
 BOOKKEEPING = {
@@ -162,6 +164,23 @@ class Recording:
             function = info.method_variant or info.inplace_variant
             self._note("foreach", whole_calls(function, sample)[0])
 
+    def add_live_names(self) -> None:
+        """Modules and optimizers run live, and a plan needs only their names."""
+        names = [
+            ("module", info.name)
+            for info in pytorch_tests.load("common_modules").module_db
+            if self.dtype in info.supported_dtypes("cpu")
+        ]
+        for info in pytorch_tests.load("common_optimizers").optim_db:
+            kinds = {
+                "sparse_optimizer" if info.only_supports_sparse_grads else "optimizer": True,
+                "foreach_optimizer": "foreach" in info.supported_impls,
+                "fused_optimizer": "cpu" in info.supports_fused_on,
+            }
+            names += [(kind, info.name) for kind, fits in kinds.items() if fits]
+        for kind, name in dict.fromkeys(names):
+            self.writer.add_group({"kind": kind, "name": name, "op": name, "supported": True}, [])
+
     def add_overloads(self) -> None:
         for overload, sources in sorted(self._seen.items()):
             present = [source for source in self.SOURCES if source in sources]
@@ -190,5 +209,6 @@ def record(dtype: Any, progress: Callable[[int, int], None]) -> CorpusWriter:
         progress(done, len(work))
         add(info)
     recording.add_overloads()
+    recording.add_live_names()
     progress(len(work), len(work))
     return recording.writer

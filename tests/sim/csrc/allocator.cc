@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "runtime.h"
+#include "runtime_faults.h"
 
 namespace sim {
 namespace {
@@ -24,6 +25,11 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kSlack = 128;
 // Per device. Blocks freed beyond it go back to the system.
 constexpr int64_t kMaxCachedBytes = int64_t{64} << 20;
+
+// The fault `leak` never frees a block of this size.
+constexpr int64_t kLeakedBytes = 16 << 10;
+// The fault `blocks_overlap` gives out one block for all tensors of this size.
+constexpr size_t kOverlappingBytes = 129 * sizeof(float);
 
 // Lies before a block's front slack.
 struct BlockHeader {
@@ -49,13 +55,16 @@ class Pool {
   void* Take(size_t wanted, c10::DeviceIndex device) {
     const auto bytes = static_cast<int64_t>(BlockSize(wanted));
     const std::lock_guard lock(mutex_);
+    TORCH_CHECK(!poisoned_, "sim has not recovered from running out of memory");
     void* block = nullptr;
     if (auto found = free_.find(bytes); found != free_.end() && !found->second.empty()) {
       block = found->second.back();
       found->second.pop_back();
       stats_.cached -= bytes;
     } else {
+      poisoned_ = HasRuntimeFault("oom_poisons");
       block = NewBlock(bytes, device);
+      poisoned_ = false;
     }
     stats_.allocated += bytes;
     stats_.peak = std::max(stats_.peak, stats_.allocated);
@@ -65,6 +74,7 @@ class Pool {
   void Give(void* block) {
     const BlockHeader header = HeaderOf(block);
     const std::lock_guard lock(mutex_);
+    if (HasRuntimeFault("leak") && header.bytes == kLeakedBytes) return;
     stats_.allocated -= header.bytes;
     if (header.bytes > kMaxCachedBytes) {
       std::free(header.allocation);
@@ -115,6 +125,7 @@ class Pool {
   std::mutex mutex_;
   std::unordered_map<int64_t, std::vector<void*>> free_;
   MemoryStats stats_;
+  bool poisoned_ = false;
 };
 
 // Like everything global here it is never destroyed, since tensors may be freed during exit.
@@ -139,6 +150,10 @@ class PoolAllocator final : public PlainMemory {
 
   c10::DataPtr allocate(size_t bytes) override {
     const c10::Device device = CurrentDevice();
+    if (bytes == kOverlappingBytes && !host_facing_ && HasRuntimeFault("blocks_overlap")) {
+      alignas(kAlignment) static char shared[kOverlappingBytes];
+      return {shared, device};
+    }
     void* block = bytes == 0 ? nullptr : PoolOf(device.index()).Take(bytes, device.index());
     return {block, block, &FreeBlock, host_facing_ ? c10::Device(c10::kCPU) : device};
   }

@@ -60,7 +60,7 @@ void RunCpuKernel(const c10::OperatorHandle& op, Stack* stack) {
   op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
 }
 
-// No work is ever pending, so memory is safe to reuse on any stream.
+// Work that is pending holds its tensors, so memory is safe to reuse on any stream.
 void RecordStream(const c10::OperatorHandle& /*op*/, Stack* stack) {
   stack->resize(stack->size() - 2);
 }

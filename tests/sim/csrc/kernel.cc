@@ -2,12 +2,16 @@
 
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
+#include <array>
 #include <iterator>
 #include <utility>
 
 #include "call.h"
 #include "host_view.h"
 #include "runtime.h"
+#include "runtime_faults.h"
+#include "streams.h"
 
 namespace sim {
 namespace {
@@ -64,6 +68,23 @@ Stack RunOnHost(Call call, c10::Device device) {
   return results;
 }
 
+// Those whose result is known before they run.
+bool CanWait(const Operator& op) {
+  return std::ranges::any_of(std::array{"add_.", "mul_.", "addmm_.", "fill_.", "zero_."},
+                             [&](const char* name) { return op.name.starts_with(name); });
+}
+
+Stack RunNow(const Operator& op, Stack args, at::Generator generator, c10::Device device) {
+  Call call(op, std::move(args), std::move(generator));
+  if (std::optional<Stack> results = call.RunOnDevice()) return *std::move(results);
+  Stack results = RunOnHost(std::move(call), device);
+  // Too little for any tolerance to see.
+  if (static bool odd = false; HasRuntimeFault("unsteady_sums") && op.Is("index_add") && (odd = !odd)) {
+    *static_cast<char*>(results[0].toTensor().data_ptr()) ^= 1;
+  }
+  return results;
+}
+
 class SimKernel final : public c10::OperatorKernel {
  public:
   explicit SimKernel(const Operator& op) : op_(op) {}
@@ -83,9 +104,13 @@ class SimKernel final : public c10::OperatorKernel {
   Stack Run(Stack args) const {
     const c10::Device device = DeviceOfCall(op_, args);
     at::Generator generator = GeneratorOfCall(op_, args, device);
-    Call call(op_, std::move(args), std::move(generator));
-    if (std::optional<Stack> results = call.RunOnDevice()) return *std::move(results);
-    return RunOnHost(std::move(call), device);
+    const c10::Stream stream = CurrentStream(device.type() == kSim ? device : CurrentDevice());
+    if (stream.id() != 0 && op_.handle.schema().returns().size() == 1 && CanWait(op_)) {
+      Enqueue(stream, [&op = op_, args, device] { RunNow(op, args, {}, device); });
+      return {args[0]};
+    }
+    if (stream.id() != 0) RunUpTo(stream);
+    return RunNow(op_, std::move(args), std::move(generator), device);
   }
 
   const Operator& op_;

@@ -11,6 +11,7 @@
 #include "allocator.h"
 #include "device_kernels.h"
 #include "runtime.h"
+#include "runtime_faults.h"
 #include "settings.h"
 
 namespace sim {
@@ -68,6 +69,7 @@ at::Tensor GetRngState(int64_t device) {
 }
 
 void SetRngState(int64_t device, const at::Tensor& state) {
+  if (HasRuntimeFault("rng_state_ignored")) return;
   WithGenerator(device, [&](at::Generator& generator) { generator.set_state(state); });
 }
 
@@ -83,6 +85,7 @@ TORCH_LIBRARY(torchcts_sim, library) {
   library.def("resolve", &Resolve);
   library.def("kinds", &DescribeKinds);
   library.def("trigger_count", &TriggerCount);
+  library.def("has_runtime_fault", &HasRuntimeFault);
   library.def("device_count", [] { return int64_t{kDeviceCount}; });
   library.def("set_seed", &SetSeed);
   library.def("get_rng_state", &GetRngState);

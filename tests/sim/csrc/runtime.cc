@@ -13,6 +13,8 @@
 #include <utility>
 
 #include "allocator.h"
+#include "runtime_faults.h"
+#include "streams.h"
 
 namespace sim {
 namespace {
@@ -20,21 +22,31 @@ namespace {
 thread_local c10::DeviceIndex current_index = 0;
 thread_local std::array<c10::StreamId, kDeviceCount> current_streams = {};
 
-// Work is done by the time its call returns, so a stream is only a name and an event only a time.
+struct Event {
+  c10::Stream stream;
+  int64_t place;
+  std::chrono::steady_clock::time_point time;
+};
+
+// A query does the work that it asks about, or it would never be done.
 class Guard final : public c10::impl::DeviceGuardImplInterface {
  public:
   c10::DeviceType type() const override { return kSim; }
   c10::DeviceIndex deviceCount() const noexcept override { return kDeviceCount; }
 
   c10::Device getDevice() const override { return CurrentDevice(); }
-  void setDevice(c10::Device device) const override { current_index = IndexOf(device); }
+  void setDevice(c10::Device device) const override {
+    if (!HasRuntimeFault("set_device_ignored")) current_index = IndexOf(device);
+  }
   void uncheckedSetDevice(c10::Device device) const noexcept override {
     if (device.has_index()) current_index = device.index();
   }
   c10::Device exchangeDevice(c10::Device device) const override {
     return {kSim, std::exchange(current_index, IndexOf(device))};
   }
-  void synchronizeDevice(c10::DeviceIndex index) const override { DeviceAt(index); }
+  void synchronizeDevice(c10::DeviceIndex index) const override {
+    RunAllStreams(DeviceAt(index).index());
+  }
 
   c10::Stream getStream(c10::Device device) const override {
     return StreamOn(device, current_streams[IndexOf(device)]);
@@ -51,28 +63,41 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     const c10::Device device = stream.device();
     return StreamOn(device, std::exchange(current_streams[IndexOf(device)], stream.id()));
   }
-  bool queryStream(const c10::Stream& /*stream*/) const override { return true; }
-  void synchronizeStream(const c10::Stream& /*stream*/) const override {}
+  bool queryStream(const c10::Stream& stream) const override {
+    synchronizeStream(stream);
+    return true;
+  }
+  void synchronizeStream(const c10::Stream& stream) const override {
+    if (!HasRuntimeFault("stream_sync_early")) RunUpTo(stream);
+  }
 
-  void record(void** event, const c10::Stream& /*stream*/, c10::DeviceIndex /*index*/,
+  void record(void** event, const c10::Stream& stream, c10::DeviceIndex /*index*/,
               c10::EventFlag /*flag*/) const override {
-    if (*event == nullptr) *event = new Time;
-    *static_cast<Time*>(*event) = std::chrono::steady_clock::now();
+    delete static_cast<Event*>(*event);
+    *event = new Event{stream, EndOf(stream), std::chrono::steady_clock::now()};
   }
   void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
-    delete static_cast<Time*>(event);
+    delete static_cast<Event*>(event);
   }
-  void block(void* /*event*/, const c10::Stream& /*stream*/) const override {}
-  bool queryEvent(void* /*event*/) const override { return true; }
-  void synchronizeEvent(void* /*event*/) const override {}
+  void block(void* event, const c10::Stream& /*stream*/) const override {
+    if (!HasRuntimeFault("wait_ignored")) Reach(event);
+  }
+  bool queryEvent(void* event) const override {
+    synchronizeEvent(event);
+    return true;
+  }
+  void synchronizeEvent(void* event) const override {
+    if (!HasRuntimeFault("event_sync_early")) Reach(event);
+  }
   double elapsedTime(void* start, void* end, c10::DeviceIndex /*index*/) const override {
-    const auto elapsed = *static_cast<Time*>(end) - *static_cast<Time*>(start);
+    const auto elapsed = static_cast<Event*>(end)->time - static_cast<Event*>(start)->time;
     return std::chrono::duration<double, std::milli>(elapsed).count();
   }
 
  private:
-  using Time = std::chrono::steady_clock::time_point;
-
+  static void Reach(void* event) {
+    if (const auto* mark = static_cast<Event*>(event)) RunUpTo(mark->stream, mark->place);
+  }
   static c10::DeviceIndex IndexOf(c10::Device device) { return DeviceAt(device.index()).index(); }
   static c10::Stream StreamOn(c10::Device device, c10::StreamId id) {
     return c10::Stream(c10::Stream::UNSAFE, DeviceAt(device.index()), id);
@@ -128,7 +153,9 @@ class Hooks final : public at::PrivateUse1HooksInterface {
     return at::make_generator<SimGenerator>(DeviceAt(index));
   }
 
-  bool isPinnedPtr(const void* data) const override { return IsPinned(data); }
+  bool isPinnedPtr(const void* data) const override {
+    return IsPinned(data) && !HasRuntimeFault("never_pinned");
+  }
   c10::Allocator* getPinnedMemoryAllocator() const override { return PinnedAllocator(); }
 
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
@@ -155,6 +182,8 @@ void RegisterRuntime() {
 }
 
 c10::Device CurrentDevice() { return {kSim, current_index}; }
+
+c10::Stream CurrentStream(c10::Device device) { return Guard().getStream(device); }
 
 c10::Device DeviceAt(int64_t index) {
   TORCH_CHECK(index >= -1 && index < kDeviceCount, "there is no device sim:", index, "; sim has ",

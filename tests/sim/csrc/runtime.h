@@ -3,6 +3,7 @@
 
 #include <ATen/core/Generator.h>
 #include <c10/core/Device.h>
+#include <c10/core/Stream.h>
 
 #include <cstdint>
 
@@ -14,6 +15,8 @@ void RegisterRuntime();
 
 // Of this thread.
 c10::Device CurrentDevice();
+
+c10::Stream CurrentStream(c10::Device device);
 
 // The device with that index, or the current one for -1. Raises if there is no such device.
 c10::Device DeviceAt(int64_t index);

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "kernel.h"
+#include "runtime_faults.h"
 
 namespace sim {
 namespace {
@@ -151,14 +152,21 @@ const std::vector<const Kind*>& FaultKinds() {
 }
 
 void Configure(std::string_view faults, std::string_view legal) {
+  constexpr std::string_view kRuntime = "runtime:";
   std::vector<Placement> placements;
+  std::vector<std::string_view> in_runtime;
   while (!faults.empty()) {
     const std::string_view fault = TakeField(faults, ',');
-    if (!fault.empty()) std::ranges::move(Place(fault), std::back_inserter(placements));
+    if (fault.starts_with(kRuntime)) {
+      in_runtime.push_back(FindRuntimeFault(fault.substr(kRuntime.size())));
+    } else if (!fault.empty()) {
+      std::ranges::move(Place(fault), std::back_inserter(placements));
+    }
   }
   const size_t fault_count = placements.size();
   std::ranges::move(PlaceLegalDifferences(legal), std::back_inserter(placements));
 
+  SetRuntimeFaults(std::move(in_runtime));
   const bool trace = std::getenv("TORCHCTS_SIM_TRACE") != nullptr;
   for (Operator& op : Operators()) op.faults.clear();
   for (size_t i = 0; i < placements.size(); ++i) {

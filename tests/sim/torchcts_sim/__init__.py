@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from . import device_module
+from . import autocast, device_module
 
 torch.ops.load_library(str(Path(__file__).with_name("libtorchcts_sim.so")))
 _library = torch.ops.torchcts_sim
@@ -16,6 +16,7 @@ if _error := _library.load_error():
 torch.utils.rename_privateuse1_backend("sim")
 torch._register_device_module("sim", device_module)
 torch.utils.generate_methods_for_privateuse1_backend()
+autocast.register()
 
 
 def set_faults(faults: str = "", legal: str = "") -> None:

@@ -19,7 +19,11 @@ def _index(where: Device) -> int:
 
 
 def is_available() -> bool:
-    return True
+    return not _library.has_runtime_fault("no_devices")
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]
 
 
 def is_initialized() -> bool:

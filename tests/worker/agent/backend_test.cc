@@ -36,6 +36,18 @@ TEST(Backend, AnExecutorGetsOneThreadUnlessTheUserChoseAndNoToken) {
   unsetenv("OMP_NUM_THREADS");
 }
 
+TEST(Backend, TheReferenceKeepsToCommonKernelsUnlessTheUserChose) {
+  const auto limit = [](ProcessOptions options) {
+    options.command = {"sh", "-c", "echo $ONEDNN_MAX_CPU_ISA"};
+    return Must(RunAndCapture(options)).out;
+  };
+  setenv("ONEDNN_MAX_CPU_ISA", "ALL", 1);
+  EXPECT_EQ(limit(ExecutorCommand({.device = "cpu"})), "ALL\n");
+  unsetenv("ONEDNN_MAX_CPU_ISA");
+  EXPECT_EQ(limit(ExecutorCommand({.device = "cpu"})), "AVX512_CORE_BF16\n");
+  EXPECT_EQ(limit(RecorderCommand({}, "corpus", "bool", false)), "AVX512_CORE_BF16\n");
+}
+
 TEST(BackendFiles, PyTorchsOwnDeviceKernelsArePartOfTheBuild) {
   const TempFolder site;
   fs::create_directories(site / "torch/lib");

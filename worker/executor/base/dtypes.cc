@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "worker/executor/base/text.h"
+
 namespace torchcts {
 namespace {
 
@@ -62,6 +64,15 @@ std::string_view DtypeName(Dtype dtype) {
 std::optional<Dtype> FindDtype(std::string_view name) {
   const auto* row = std::ranges::find(kRows, name, &Row::name);
   return row == std::end(kRows) ? std::nullopt : std::optional(row->dtype);
+}
+
+bool HasDtype(std::string_view classes, Dtype dtype) {
+  const std::vector<std::string> names = Split(classes, ' ');
+  const auto has = [&](std::string_view name) { return std::ranges::count(names, name) > 0; };
+  if (has(DtypeName(dtype))) return true;
+  if (dtype == Dtype::Bool) return false;
+  if (c10::isComplexType(dtype)) return has("complex");
+  return has(c10::isFloatingType(dtype) ? "float" : "integer");
 }
 
 Limits LimitsOf(Dtype dtype) {

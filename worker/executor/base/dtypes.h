@@ -21,6 +21,9 @@ const std::vector<Dtype>& TestedDtypes();
 std::string_view DtypeName(Dtype dtype);
 std::optional<Dtype> FindDtype(std::string_view name);
 
+// `classes` has any of "integer", "float", "complex" and dtypes' own names, with spaces between.
+bool HasDtype(std::string_view classes, Dtype dtype);
+
 // Floating or complex.
 inline bool IsInexact(Dtype dtype) {
   return c10::isFloatingType(dtype) || c10::isComplexType(dtype);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,6 +43,13 @@ struct Settings {
   bool unified_memory = false;
   MemoryMode memory_mode = MemoryMode::kBalanced;
   int cleanup_threshold_pct = 80;
+  std::string compile_backend;
+  // By format.
+  std::map<std::string, std::string> decoders;
+  std::string custom_folder;
+  // Each path by its name.
+  std::map<std::string, std::string> custom_test_dirs;
+  std::string manifest_json;
 
   bool Claims(Dtype dtype) const { return std::ranges::count(claimed_dtypes, dtype) > 0; }
   bool Claims(std::string_view capability) const {

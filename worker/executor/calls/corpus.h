@@ -14,6 +14,7 @@ namespace torchcts {
 
 struct Group {
   // "opinfo" or "errors" for an OpInfo's samples; "overload" for calls gathered by overload.
+  // Other kinds hold no calls, and only name an entry of PyTorch's module or optimizer database.
   std::string kind;
   std::string name;
   std::string op;

@@ -35,14 +35,8 @@ std::string FormOf(const Operator& op, const Group* recorded) {
   return recorded != nullptr && recorded->source == "alias" ? "alias" : "functional";
 }
 
-bool HasDtype(const Json& entry, Dtype dtype) {
-  if (!entry.contains("dtypes")) return true;
-  const std::vector<std::string> classes = Split(entry["dtypes"].get<std::string>(), ' ');
-  const auto has = [&](std::string_view name) { return std::ranges::count(classes, name) > 0; };
-  if (has(DtypeName(dtype))) return true;
-  if (dtype == Dtype::Bool) return false;
-  if (c10::isComplexType(dtype)) return has("complex");
-  return has(c10::isFloatingType(dtype) ? "float" : "integer");
+bool IsForDtype(const Json& entry, Dtype dtype) {
+  return !entry.contains("dtypes") || HasDtype(entry["dtypes"].get<std::string>(), dtype);
 }
 
 // Those of one family, if it is given.
@@ -50,7 +44,7 @@ std::vector<Sample> AuthoredSamples(const Json& calls, Dtype dtype, std::string_
   std::vector<Sample> samples;
   for (size_t i = 0; i < calls.size(); ++i) {
     const Operator* op = FindOperator(calls[i].at("op"));
-    if (op == nullptr || !HasDtype(calls[i], dtype) || (!family.empty() && op->family != family)) {
+    if (op == nullptr || !IsForDtype(calls[i], dtype) || (!family.empty() && op->family != family)) {
       continue;
     }
     if (std::optional<Call> call = DecodeCall(calls[i], dtype)) {

@@ -6,6 +6,7 @@
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/checks.h"
 #include "worker/executor/cases/path_shapes.h"
+#include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/device/execute.h"
 #include "worker/executor/device/footprint.h"
 #include "worker/executor/vary/design.h"
@@ -87,6 +88,7 @@ class SubjectCases {
   }
 
   void Add(const Check& check, std::vector<CaseInfo>& cases) const {
+    if (check.dtypes != nullptr && !HasDtype(check.dtypes, subject_.dtype)) return;
     const bool backward = check.expect == Trial::kGradients;
     if (backward && (!IsDifferentiable(subject_) ||
                      std::ranges::all_of(subject_.samples, [](const Sample& sample) {
@@ -125,7 +127,7 @@ class SubjectCases {
                           : backward                                               ? 3
                                                                                    : 1),
                   ContractKey(subject_, check)};
-    info.defines_contract = check.plain && check.expect <= Trial::kSeeding;
+    info.defines_contract = check.plain && check.expect <= Trial::kSeeding && check.derivative == Trial::kFirst;
     info.group = Cat(subject_.name, '/', dtype);
     info.large_tensor_mb = static_cast<int>(
         check.large_elements * static_cast<double>(c10::elementSize(subject_.dtype)) / 0x1p20);
@@ -160,6 +162,7 @@ std::vector<CaseInfo> ListCases(Library& library, Dtype dtype) {
     }
   }
   ListPathShapes(dtype, cases);
+  ListScenarios(library, dtype, cases);
   return cases;
 }
 

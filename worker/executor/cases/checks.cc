@@ -37,6 +37,15 @@ Check Backward(const char* suite, const char* name, int level,
           Trial::kGradients};
 }
 
+// In 16 bits, these derivatives of many operators are mostly rounding.
+Check Derivative(const char* name, Trial::Derivative derivative, const char* dtypes,
+                 std::vector<const char*> capabilities = {}) {
+  Check check = Plain(Backward("autograd", name, 4, {}, std::move(capabilities)));
+  check.derivative = derivative;
+  check.dtypes = dtypes;
+  return check;
+}
+
 Check OfOverloads(Check check) {
   check.subjects = kOverload;
   return check;
@@ -82,6 +91,9 @@ const std::vector<Check>& Checks() {
       Varied("dtypes", 4, kPromotions),
       Varied("dtypes", 4, kLimits),
       Backward("autograd", "arguments", 4, {&kDims, &kOptions, &kAliases, &kLists, &kDuplicates}),
+      Derivative("second", Trial::kSecond, "float32 float64 complex64", {"double_backward"}),
+      Derivative("forward_mode", Trial::kForwardMode, "float32 float64 complex64"),
+      Derivative("gradcheck", Trial::kChecked, "float64 complex128", {"gradcheck"}),
 
       Varied("strides", 5, kOffsets),
       Varied("strides", 5, kStrides),

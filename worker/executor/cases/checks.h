@@ -25,6 +25,9 @@ struct Check {
   bool light = false;
   // For the large tier: the elements of its largest tensor.
   double large_elements = 0;
+  Trial::Derivative derivative = Trial::kFirst;
+  // As for HasDtype(). Null: all.
+  const char* dtypes = nullptr;
 
   std::string NameFor(const Subject& subject) const { return *name != '\0' ? name : subject.form; }
 };

@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kBytesPerCost = 16 << 10;
 // The host holds the inputs, both sides' results, and a second opinion of each in float64.
-constexpr double kHostCopies = 3;
+constexpr double kPathShapeCopies = 3;
 
 const std::vector<shapes::Row>& PathShapeRows() {
   static const shapes::Corpus corpus = shapes::ReadCorpus(ShareDir() / shapes::kFolder);
@@ -55,7 +55,7 @@ CaseInfo DescribePathShape(const shapes::Row& row, const shapes::Call& call, Dty
   info.tensor_mb = shapes::Megabytes(shapes::MemoryOf(call, static_cast<int>(bytes)).largest);
   info.device_memory_mb = shapes::Megabytes(held);
   info.host_memory_mb =
-      shapes::Megabytes(kHostCopies * (held + HeldBytes(call, wide_bytes, backward)));
+      shapes::Megabytes(kPathShapeCopies * (held + HeldBytes(call, wide_bytes, backward)));
   if (FindOperator(call.overload) == nullptr) {
     info.not_run_reason = "unavailable_in_pytorch_runtime";
     info.not_run_detail = Cat("this PyTorch has no ", call.overload);

@@ -17,16 +17,22 @@ int Gravity(const Failure& failure) {
 }  // namespace
 
 void CaseResult::Add(const std::string& trial, const Call& call, const Verdict& verdict) {
-  if (!verdict.left_out.empty()) return LeaveOut(trial, call, verdict.left_out, verdict.detail);
-  ++trials;
-  execution = std::max(execution, verdict.execution);
-  precision.Merge(verdict.precision);
+  if (!verdict.left_out.empty())
+    return LeaveOut(trial, Describe(call), verdict.left_out, verdict.detail);
+  Count(verdict);
   if (!verdict.finding || verdict.finding->error_type == "AssertionError")
     covers.insert(call.op->name);
   if (!verdict.finding) return;
+  AddFailure({trial, Describe(call), DescribeShapes(call), call.op->name, *verdict.finding});
+}
+
+void CaseResult::Count(const Verdict& verdict) {
+  ++trials;
+  execution = std::max(execution, verdict.execution);
+  precision.Merge(verdict.precision);
+  if (!verdict.finding) return;
   ++failed_trials;
   restart |= verdict.finding->symptom == "stray_write";
-  AddFailure({trial, Describe(call), DescribeShapes(call), call.op->name, *verdict.finding});
 }
 
 void CaseResult::AddFailure(Failure failure) {
@@ -37,13 +43,13 @@ void CaseResult::AddFailure(Failure failure) {
   std::ranges::stable_sort(failures, std::greater(), Gravity);
 }
 
-void CaseResult::LeaveOut(const std::string& trial, const Call& call, const std::string& reason,
+void CaseResult::LeaveOut(const std::string& trial, const std::string& call, const std::string& reason,
                           const std::string& detail) {
   const auto known = std::ranges::find(left_out, reason, &LeftOut::reason);
   if (known != left_out.end()) {
     ++known->count;
   } else {
-    left_out.push_back({reason, 1, trial, Describe(call), detail});
+    left_out.push_back({reason, 1, trial, call, detail});
   }
 }
 

@@ -40,10 +40,13 @@ struct CaseResult {
   // As in ExecutorReply.Finished.
   bool restart = false;
   std::string broken_by_trial;
+  enum Wants { kNothing, kPythonHost, kNewProcess } wants = kNothing;
 
   void Add(const std::string& trial, const Call& call, const Verdict& verdict);
+  // For a trial that was judged. Its failure is not added.
+  void Count(const Verdict& verdict);
   void AddFailure(Failure failure);
-  void LeaveOut(const std::string& trial, const Call& call, const std::string& reason,
+  void LeaveOut(const std::string& trial, const std::string& call, const std::string& reason,
                 const std::string& detail);
   // "PASS", "FAIL", "ERROR" or "SKIP".
   const char* Status() const;

@@ -5,7 +5,9 @@
 
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/path_shapes.h"
+#include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/device/host_memory.h"
+#include "worker/executor/device/python_bridge.h"
 
 namespace torchcts {
 namespace {
@@ -33,6 +35,7 @@ const Check& CaseRunner::Open(const std::string& id) {
   for (const Check& check : Checks()) {
     if (!dtype || check.suite != parts[0] || (*check.name != '\0' && check.name != parts[2]))
       continue;
+    if (check.dtypes != nullptr && !HasDtype(check.dtypes, *dtype)) continue;
     const Subject* open = planner_ ? &planner_->subject() : nullptr;
     if (open == nullptr || open->kind != check.subjects || open->name != parts[1] ||
         open->dtype != *dtype) {
@@ -144,7 +147,7 @@ void CaseRunner::RunTrials(const Check& check, const CaseRequest& request, CaseR
   const bool compared_any = result.trials > 0;
   for (const TrialPlan* plan : set_aside) {
     if (compared_any) {
-      result.LeaveOut(plan->name, planner_->subject().samples[plan->sample].call, "fails_plain",
+      result.LeaveOut(plan->name, Describe(planner_->subject().samples[plan->sample].call), "fails_plain",
                       "the sample fails with no variation, which its own case reports");
     } else if (!run(*plan)) {
       return;
@@ -152,12 +155,25 @@ void CaseRunner::RunTrials(const Check& check, const CaseRequest& request, CaseR
   }
 }
 
+std::vector<CaseInfo> CaseRunner::ListCustomTests() {
+  met_custom_code_ = HasPython();
+  return torchcts::ListCustomTests(device_, settings_);
+}
+
 CaseResult CaseRunner::Run(const CaseRequest& request) {
   const auto start = std::chrono::steady_clock::now();
   progress_.BeginCase(request.id);
   CaseResult result{.id = request.id};
-  if (const auto error =
-          Catch([&] { RunTrials(Open(request.id), request, result); }, settings_.show_traceback)) {
+  const bool custom = request.id.starts_with(Cat(kCustomSuite, '/'));
+  if (met_custom_code_ && !custom) return {.id = request.id, .wants = CaseResult::kNewProcess};
+  met_custom_code_ = custom && HasPython();
+  const auto run = [&] {
+    const std::optional<Scenario> scenario = FindScenario(request.id);
+    if (!scenario) return RunTrials(Open(request.id), request, result);
+    RunScenario(*scenario, request, {device_, settings_, progress_, {}, request.reference_only},
+                result);
+  };
+  if (const auto error = Catch(run, settings_.show_traceback)) {
     result.AddFailure(
         {.trial = progress_.trial(),
          .finding = {"harness", error->message, "HarnessError", {}, error->traceback}});

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "worker/executor/base/progress.h"
+#include "worker/executor/cases/catalog.h"
 #include "worker/executor/cases/result.h"
 #include "worker/executor/cases/trials.h"
 #include "worker/executor/device/cache.h"
@@ -30,6 +31,7 @@ class CaseRunner {
   const Settings& settings() const { return settings_; }
   // Never throws: what goes wrong in the harness is an ERROR of the case.
   CaseResult Run(const CaseRequest& request);
+  std::vector<CaseInfo> ListCustomTests();
 
  private:
   const Check& Open(const std::string& id);
@@ -46,6 +48,8 @@ class CaseRunner {
   Settings settings_;
   DeviceCache cache_{device_.get()};
   std::unique_ptr<TrialPlanner> planner_;
+  // A user's module has run here, and may have changed any of PyTorch's settings.
+  bool met_custom_code_ = false;
   // By sample, and whether for gradients.
   std::map<std::pair<size_t, bool>, bool> passes_plain_;
 };

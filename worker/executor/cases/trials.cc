@@ -19,6 +19,8 @@ constexpr size_t kLightPool = 4;
 constexpr size_t kCrossings = 10;
 constexpr size_t kCrossingsWithAxes = 5;
 constexpr size_t kLightCrossings = 1;
+// For derivatives beyond the gradient, whose kernels mostly have all their samples elsewhere.
+constexpr int kDerivativeSamples = 16;
 
 bool MayFit(const Check& check, const Variation& variation, const Call& call, Dtype dtype) {
   return Suits(variation, call, check.expect) &&
@@ -29,7 +31,9 @@ bool MayFit(const Check& check, const Variation& variation, const Call& call, Dt
 
 int TrialPlanner::SampleCap(const Check& check) const {
   const bool ieee754 = std::ranges::count(check.capabilities, std::string_view("ieee754")) > 0;
-  return ieee754 ? settings_.max_samples_ieee754 : settings_.max_samples;
+  const int cap = ieee754 ? settings_.max_samples_ieee754 : settings_.max_samples;
+  if (check.derivative == Trial::kFirst) return cap;
+  return cap > 0 ? std::min(cap, kDerivativeSamples) : kDerivativeSamples;
 }
 
 const TrialPlanner::Prepared* TrialPlanner::Prepare(size_t sample, bool with_axes,
@@ -202,6 +206,7 @@ std::optional<Trial> TrialPlanner::Build(const Check& check, const std::string& 
                                          const TrialPlan& plan) {
   Trial trial{subject_.samples[plan.sample].call, check.expect,
               Hash(Cat(case_id, '#', plan.name), settings_.seed)};
+  trial.derivative = check.derivative;
   trial.max_bytes = std::max(trial.max_bytes, subject_.max_bytes);
   if (plan.variation != nullptr) {
     trial.call = *prepared_[plan.sample].call;

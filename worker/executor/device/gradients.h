@@ -2,6 +2,7 @@
 // recorded backward would hold CPU's own kernels, and skip the backend's.
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <string>
 #include <vector>
@@ -23,7 +24,18 @@ using Forward = std::function<std::vector<Result>(const std::vector<at::Tensor>&
 // Puts an upstream gradient on its output's device, and keeps it for inspection.
 using PlaceUpstream = std::function<at::Tensor(Operand, c10::Device)>;
 
-// One result for each of trial.differentiate; none if no output can be differentiated.
+// The outputs of a trial of Trial::kChecked.
+struct Slopes {
+  static Slopes Of(const Outcome& outcome);
+  double Gap() const { return std::abs(by_autograd - by_differences) / scale; }
+
+  double by_autograd = 0;
+  double by_differences = 0;
+  // The size of their terms, and of the rounding in the differences.
+  double scale = 0;
+};
+
+// What trial.derivative asks for; nothing if no output can be differentiated.
 std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors,
                               const Forward& forward, const PlaceUpstream& place);
 

@@ -15,6 +15,8 @@ std::string TypeOf(const c10::Error& error) {
   return "RuntimeError";
 }
 
+}  // namespace
+
 Finding Raised(const std::string& type, const std::string& message) {
   // Kernels written in Python, and older dispatch macros, tell it in words alone.
   bool missing = type == "NotImplementedError";
@@ -24,8 +26,6 @@ Finding Raised(const std::string& type, const std::string& message) {
   }
   return {missing ? "not_implemented" : "raised", message, type};
 }
-
-}  // namespace
 
 std::optional<Finding> Catch(const std::function<void()>& action, bool with_traceback) {
   try {

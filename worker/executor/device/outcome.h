@@ -61,6 +61,9 @@ struct Outcome {
   enum Execution { kNative, kUnknown, kFallback } execution = kNative;
 };
 
+// For an exception of that type, as Python names it.
+Finding Raised(const std::string& type, const std::string& message);
+
 // Runs `action`, and describes what it throws.
 std::optional<Finding> Catch(const std::function<void()>& action, bool with_traceback = false);
 

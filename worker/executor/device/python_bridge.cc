@@ -13,9 +13,13 @@ Function* Symbol(const char* name) {
 
 }  // namespace
 
-bool RunInPython(const std::string& statements) {
+bool HasPython() {
   auto* initialized = Symbol<int()>("Py_IsInitialized");
-  if (initialized == nullptr || initialized() == 0) return false;
+  return initialized != nullptr && initialized() != 0;
+}
+
+bool RunInPython(const std::string& statements) {
+  if (!HasPython()) return false;
   const int lock = Symbol<int()>("PyGILState_Ensure")();
   const std::string program = "import torch\n" + statements;
   const int status = Symbol<int(const char*)>("PyRun_SimpleString")(program.c_str());

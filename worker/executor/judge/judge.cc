@@ -6,6 +6,7 @@
 #include "worker/executor/base/text.h"
 #include "worker/executor/device/execute.h"
 #include "worker/executor/device/footprint.h"
+#include "worker/executor/device/gradients.h"
 #include "worker/executor/judge/outcomes.h"
 #include "worker/executor/judge/randomness.h"
 #include "worker/executor/judge/undefined.h"
@@ -66,14 +67,6 @@ bool IsCpuOnlyCheck(const Call& call, const Finding& error) {
          std::ranges::any_of(
              call.op->rules.Words(Rule::kCpuOnlyChecks),
              [&](const std::string& words) { return message.find(words) != std::string::npos; });
-}
-
-Verdict HoldToNoFallback(Verdict verdict, const Bench& bench) {
-  if (!verdict.finding && bench.settings.no_fallback && verdict.execution == Outcome::kFallback) {
-    verdict.finding = {"fallback",
-                       "the device handed the operator to the CPU, and --no-fallback is set"};
-  }
-  return verdict;
 }
 
 Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& bench) {
@@ -137,6 +130,27 @@ std::optional<Finding> JudgeRandomBehaviour(const Trial& trial, const Outcome& r
   return error ? error : finding;
 }
 
+// Where the function is smooth enough for CPU's two slopes to agree closely, the device's must
+// agree with each other.
+Verdict JudgeSlopes(const Trial& trial, const Outcome& reference, const Bench& bench) {
+  constexpr double kSmooth = 1e-5;
+  constexpr double kAllowed = 1e-3;
+  if (!(Slopes::Of(reference).Gap() <= kSmooth))
+    return LeaveOut("cpu_not_applicable", "on CPU too, finite differences give another slope");
+  const Outcome actual = RunOnDevice(trial, bench, {});
+  Verdict verdict{.finding = actual.error ? actual.error : actual.damage,
+                  .execution = actual.execution,
+                  .device_raised = actual.error.has_value()};
+  if (!verdict.finding && actual.outputs.empty()) {
+    verdict.finding = {"wrong_value", "no result requires a gradient"};
+  } else if (!verdict.finding && !(Slopes::Of(actual).Gap() <= kAllowed)) {
+    const Slopes slopes = Slopes::Of(actual);
+    verdict.finding = {"wrong_value", Cat("the gradients give a slope of ", slopes.by_autograd,
+                                          ", and finite differences give ", slopes.by_differences)};
+  }
+  return HoldToNoFallback(std::move(verdict), bench);
+}
+
 // A broken copy would otherwise be charged to every operator, as a wrong value.
 void BlameTransferIfBroken(const Trial& trial, const Bench& bench, Finding& finding) {
   if (finding.error_type != "AssertionError") return;
@@ -186,6 +200,14 @@ Verdict AskCpuAlone(const Trial& trial, const Outcome& reference, const Bench& b
 
 }  // namespace
 
+Verdict HoldToNoFallback(Verdict verdict, const Bench& bench) {
+  if (!verdict.finding && bench.settings.no_fallback && verdict.execution == Outcome::kFallback) {
+    verdict.finding = {"fallback",
+                       "the device handed the operator to the CPU, and --no-fallback is set"};
+  }
+  return verdict;
+}
+
 Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   if (trial.expect != Trial::kError && HasEmptyWindows(trial.call))
     return LeaveOut("cpu_not_applicable", "a window may hold nothing but padding");
@@ -200,6 +222,7 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   if (trial.expect == Trial::kError) return JudgeError(trial, reference, bench);
   if (bench.reference_only) return AskCpuAlone(trial, reference, bench);
   if (auto verdict = CheckReference(trial, reference)) return *verdict;
+  if (trial.derivative == Trial::kChecked) return JudgeSlopes(trial, reference, bench);
 
   const Outcome actual = RunOnDevice(trial, bench, {.expected = &reference});
   Assessment assessment = Assess(trial, reference, actual, bench.settings);
@@ -207,14 +230,11 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
                   .execution = actual.execution,
                   .device_raised = actual.error.has_value()};
   if (!assessment.findings.empty()) {
-    Finding& finding = assessment.findings.front();
+    Finding finding = Summarise(assessment.findings);
     if (CpuSharesTheFault(trial, reference, actual, bench)) {
       verdict.left_out = "framework_bug";
-      verdict.detail = Cat("CPU is wrong too with these layouts: ", finding.message);
+      verdict.detail = Cat("CPU is wrong too with these layouts: ", assessment.findings[0].message);
       return verdict;
-    }
-    for (size_t i = 1; i < std::min<size_t>(assessment.findings.size(), 4); ++i) {
-      finding.message += "\n" + assessment.findings[i].message;
     }
     BlameTransferIfBroken(trial, bench, finding);
     verdict.finding = finding;

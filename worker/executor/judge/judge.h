@@ -40,4 +40,7 @@ struct Bench {
 
 Verdict JudgeTrial(const Trial& trial, const Bench& bench);
 
+// Makes a pass by fallback a failure, if the run asks for that.
+Verdict HoldToNoFallback(Verdict verdict, const Bench& bench);
+
 }  // namespace torchcts

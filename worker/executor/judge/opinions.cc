@@ -165,7 +165,9 @@ at::Tensor Opinions::Of(int kind, size_t output) {
   auto found = outcomes_.find(kind);
   if (found == outcomes_.end()) {
     Outcome outcome;
-    if (const std::optional<Trial> variant = Variant(kind)) {
+    if (source_) {
+      outcome = source_(kind);
+    } else if (const std::optional<Trial> variant = Variant(kind)) {
       outcome = Execute(*variant, {.flavour = kind == kRepoisoned ? 1 : 0});
       if (outcome.error || !ReduceToInvariants(*variant, outcome)) outcome.outputs.clear();
     }

@@ -2,6 +2,7 @@
 // use, since most trials need none. A null outcome means that CPU has no such opinion.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -28,7 +29,9 @@ class Opinions {
   static constexpr int kCount = kJittered + kNudges;
 
   // Opinions are reduced to their invariants, as `reference` already is.
-  Opinions(const Trial& trial, const Outcome& reference) : trial_(trial), reference_(reference) {}
+  // `source`, if set, gives them in place of the trial's call.
+  Opinions(const Trial& trial, const Outcome& reference, std::function<Outcome(int)> source = {})
+      : trial_(trial), reference_(reference), source_(std::move(source)) {}
 
   // That opinion's values for one output; undefined if it has none of the right shape.
   at::Tensor Of(int kind, size_t output);
@@ -38,6 +41,7 @@ class Opinions {
 
   const Trial& trial_;
   const Outcome& reference_;
+  std::function<Outcome(int)> source_;
   std::map<int, Outcome> outcomes_;
 };
 

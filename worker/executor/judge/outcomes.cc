@@ -20,23 +20,6 @@ bool IsFree(const Trial& trial, const Output& output) {
   return trial.call.op->rules.Names(Rule::kFreeOutputs, Cat(output.returned));
 }
 
-std::optional<Finding> JudgeForm(const Output& expected, const Output& actual) {
-  // A backward kernel may fill in a gradient that nobody asked for.
-  if (!expected.values.defined()) return std::nullopt;
-  if (!actual.values.defined()) return Finding{"wrong_shape", Cat(expected.name, " is None")};
-  if (actual.values.sizes() != expected.values.sizes()) {
-    return Mismatch("wrong_shape", expected, "shape", ListText(expected.values.sizes()),
-                    ListText(actual.values.sizes()));
-  }
-  if (actual.values.scalar_type() != expected.values.scalar_type()) {
-    return Mismatch("wrong_dtype", expected, "dtype", DtypeName(expected.values.scalar_type()),
-                    DtypeName(actual.values.scalar_type()));
-  }
-  if (!actual.on_device)
-    return Finding{"wrong_device", Cat(expected.name, " is on the wrong device")};
-  return std::nullopt;
-}
-
 // The stride of an axis with one element means nothing.
 bool SameStrides(const Output& a, const Output& b) {
   if (a.strides.size() != b.strides.size() || a.values.numel() == 0) return true;
@@ -139,6 +122,31 @@ void JudgeAllValues(const Trial& trial, Outcome reference, Outcome actual, const
 }
 
 }  // namespace
+
+std::optional<Finding> JudgeForm(const Output& expected, const Output& actual) {
+  // A backward kernel may fill in a gradient that nobody asked for.
+  if (!expected.values.defined()) return std::nullopt;
+  if (!actual.values.defined()) return Finding{"wrong_shape", Cat(expected.name, " is None")};
+  if (actual.values.sizes() != expected.values.sizes()) {
+    return Mismatch("wrong_shape", expected, "shape", ListText(expected.values.sizes()),
+                    ListText(actual.values.sizes()));
+  }
+  if (actual.values.scalar_type() != expected.values.scalar_type()) {
+    return Mismatch("wrong_dtype", expected, "dtype", DtypeName(expected.values.scalar_type()),
+                    DtypeName(actual.values.scalar_type()));
+  }
+  if (!actual.on_device)
+    return Finding{"wrong_device", Cat(expected.name, " is on the wrong device")};
+  return std::nullopt;
+}
+
+Finding Summarise(const std::vector<Finding>& findings) {
+  Finding first = findings.front();
+  for (size_t i = 1; i < std::min<size_t>(findings.size(), 4); ++i) {
+    first.message += "\n" + findings[i].message;
+  }
+  return first;
+}
 
 Assessment Assess(const Trial& trial, const Outcome& reference, const Outcome& actual,
                   const Settings& settings) {

@@ -19,6 +19,12 @@ struct Assessment {
   Precision precision;
 };
 
+// Shape, dtype and device.
+std::optional<Finding> JudgeForm(const Output& expected, const Output& actual);
+
+// The first, with the messages of the next few.
+Finding Summarise(const std::vector<Finding>& findings);
+
 // `reference` did not raise.
 Assessment Assess(const Trial& trial, const Outcome& reference, const Outcome& actual,
                   const Settings& settings);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "worker/executor/base/tables.h"
+#include "worker/executor/base/text.h"
 
 namespace torchcts {
 namespace {
@@ -17,6 +18,8 @@ Tolerance ToleranceFor(std::string_view category, Dtype dtype, const Settings& s
   Tolerance tolerance{std::string(category)};
   if (IsInexact(dtype)) {
     const Json& table = Table("tolerances");
+    if (!table.contains(category))
+      throw std::runtime_error(Cat("there is no tolerance category '", category, "'"));
     const Json* row = &table.at(category);
     // A complex dtype is as exact as its parts.
     const std::string_view column = DtypeName(c10::toRealValueType(dtype));

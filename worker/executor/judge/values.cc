@@ -78,6 +78,7 @@ std::string IndexText(c10::IntArrayRef sizes, int64_t flat) {
 }
 
 std::string_view CategoryOf(const Trial& trial) {
+  if (!trial.category.empty()) return trial.category;
   const std::string_view category = trial.call.op->rules.Word(Rule::kCategory);
   if (trial.expect != Trial::kGradients) return category.empty() ? "elementwise" : category;
   if (category == "matmul") return "matmul_backward";
@@ -97,6 +98,7 @@ bool PromotesFirst(const Call& call, Dtype result) {
 // Any other result is only as exact as the coarsest dtype that it was computed from.
 Dtype CoarsestDtype(const Trial& trial, Dtype result) {
   const Call& call = trial.call;
+  if (trial.computed_in) return *trial.computed_in;
   if (trial.expect != Trial::kGradients && PromotesFirst(call, result)) return result;
   for (const int i : call.DataOperands()) {
     const at::Tensor& values = call.operands[i].values;
@@ -122,7 +124,8 @@ class Comparison {
         opinions_(opinions),
         dtype_(actual.scalar_type()),
         inexact_(IsInexact(dtype_)),
-        rounds_(CategoryOf(trial) != "exact" && CategoryOf(trial) != "copy"),
+        rounds_(CategoryOf(trial) != "exact" && CategoryOf(trial) != "copy" &&
+                CategoryOf(trial) != "serialization"),
         precision_dtype_(inexact_ && rounds_ ? CoarsestDtype(trial, dtype_) : dtype_),
         tolerance_(ToleranceFor(CategoryOf(trial), precision_dtype_, settings)),
         actual_(inexact_ ? actual : at::Tensor()),

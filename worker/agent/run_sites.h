@@ -1,5 +1,5 @@
-// The wheels that runs bring, each installed in a folder of its own in the cache. The worker's
-// environment is never changed.
+// The wheels and files that runs bring, each run's in a folder of its own in the cache. The
+// worker's environment is never changed.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -15,16 +15,20 @@
 
 namespace torchcts {
 
-class WheelSites {
+class RunSites {
  public:
   using Download = absl::FunctionRef<absl::Status(const std::filesystem::path& file)>;
 
-  WheelSites(std::string python, std::function<bool()> cancelled);
+  RunSites(std::string python, std::function<bool()> cancelled);
 
   // The folder for Python's path. A run's wheel is installed only once. InvalidArgument if
   // the wheel is at fault.
   absl::StatusOr<std::filesystem::path> Install(const std::string& run_id, const v1::Wheel& wheel,
                                                 Download download);
+  // The folder of a run's custom code. A task brings the files unless the run is among runs().
+  absl::StatusOr<std::filesystem::path> Write(
+      const std::string& run_id,
+      const google::protobuf::RepeatedPtrField<v1::CustomCode::File>& files);
   void Remove(const std::string& run_id);
   const std::set<std::string>& runs() const { return runs_; }
 

@@ -1,4 +1,4 @@
-#include "worker/agent/wheel_sites.h"
+#include "worker/agent/run_sites.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
@@ -27,18 +27,18 @@ void RemoveWithLock(const fs::path& folder) {
 
 }  // namespace
 
-WheelSites::WheelSites(std::string python, std::function<bool()> cancelled)
+RunSites::RunSites(std::string python, std::function<bool()> cancelled)
     : python_(std::move(python)),
       cancelled_(std::move(cancelled)),
       folder_(fs::absolute(CacheDir()) / "wheels" / RandomId()) {}
 
-absl::StatusOr<fs::path> WheelSites::Install(const std::string& run_id, const v1::Wheel& wheel,
+absl::StatusOr<fs::path> RunSites::Install(const std::string& run_id, const v1::Wheel& wheel,
                                              Download download) {
   const fs::path site = FolderOf(run_id) / "site";
-  if (runs_.contains(run_id)) return site;
+  std::error_code ignored;
+  if (runs_.contains(run_id) && fs::exists(site, ignored)) return site;
   if (!IsWheelName(wheel.file_name())) return absl::InternalError("the wheel's name is not one");
   RETURN_IF_ERROR(Claim());
-  std::error_code ignored;
   fs::create_directories(site.parent_path(), ignored);
   const fs::path file = site.parent_path() / wheel.file_name();
   absl::Status status = download(file);
@@ -55,15 +55,33 @@ absl::StatusOr<fs::path> WheelSites::Install(const std::string& run_id, const v1
   return site;
 }
 
-void WheelSites::Remove(const std::string& run_id) {
+absl::StatusOr<fs::path> RunSites::Write(
+    const std::string& run_id,
+    const google::protobuf::RepeatedPtrField<v1::CustomCode::File>& files) {
+  const fs::path folder = FolderOf(run_id) / "custom";
+  if (runs_.contains(run_id)) return folder;
+  RETURN_IF_ERROR(Claim());
+  std::error_code ignored;
+  fs::create_directories(folder, ignored);
+  for (const v1::CustomCode::File& file : files) {
+    if (!IsInnerPath(file.path())) return absl::InternalError("a custom file's path is not one");
+    fs::create_directories((folder / file.path()).parent_path(), ignored);
+    const absl::Status written = WriteFile(folder / file.path(), file.content());
+    if (!written.ok()) return absl::InternalError(written.message());
+  }
+  runs_.insert(run_id);
+  return folder;
+}
+
+void RunSites::Remove(const std::string& run_id) {
   std::error_code ignored;
   fs::remove_all(FolderOf(run_id), ignored);
   runs_.erase(run_id);
 }
 
-void WheelSites::RemoveAll() const { RemoveWithLock(folder_); }
+void RunSites::RemoveAll() const { RemoveWithLock(folder_); }
 
-absl::Status WheelSites::Claim() {
+absl::Status RunSites::Claim() {
   if (lock_.is_open()) return absl::OkStatus();
   std::error_code error;
   fs::create_directories(folder_.parent_path(), error);
@@ -82,11 +100,11 @@ absl::Status WheelSites::Claim() {
   return absl::OkStatus();
 }
 
-fs::path WheelSites::FolderOf(const std::string& run_id) const {
+fs::path RunSites::FolderOf(const std::string& run_id) const {
   return folder_ / Sha256(run_id).substr(0, 16);
 }
 
-absl::Status WheelSites::Unpack(const fs::path& file, const fs::path& site) const {
+absl::Status RunSites::Unpack(const fs::path& file, const fs::path& site) const {
   ASSIGN_OR_RETURN(
       const Captured pip,
       RunAndCapture({.command = {python_, "-m", "pip", "--isolated", "install", "--quiet",

@@ -1,0 +1,30 @@
+// Scenarios and users' own tests, as cases.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "worker/executor/cases/catalog.h"
+#include "worker/executor/cases/result.h"
+#include "worker/executor/scenes/scenario.h"
+
+namespace torchcts {
+
+inline constexpr std::string_view kCustomSuite = "custom";
+
+struct CaseRequest;
+
+void ListScenarios(Library& library, Dtype dtype, std::vector<CaseInfo>& cases);
+
+// It imports the tests' files. One that cannot be collected is a case, which fails.
+std::vector<CaseInfo> ListCustomTests(const Device& device, const Settings& settings);
+
+// Nullopt if the id is not a scenario's.
+std::optional<Scenario> FindScenario(const std::string& id);
+
+// `bench.dtype` is not read.
+void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench bench,
+                 CaseResult& result);
+
+}  // namespace torchcts
