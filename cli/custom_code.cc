@@ -110,7 +110,8 @@ absl::StatusOr<v1::CustomCode> FindCustomCode(const Manifest& manifest, const fs
     const std::string top = decoder.substr(0, decoder.find_first_of(".:"));
     // The backend's own package is the worker's, or comes as a wheel.
     if (top == manifest.backend_import.substr(0, manifest.backend_import.find('.'))) continue;
-    for (const std::string& name : {top, top + ".py"}) RETURN_IF_ERROR(parcel.Add(root / name, name));
+    for (const std::string& name : {top, top + ".py"})
+      RETURN_IF_ERROR(parcel.Add(root / name, name));
   }
   parcel.Fill(code);
   return code;

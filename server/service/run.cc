@@ -95,11 +95,11 @@ bool RunRequest::needs_contract() const {
 }
 
 Needs RunRequest::needs() const {
-  Needs needs = {.device = "cpu",
-                 .has_wheel = spec.has_backend_wheel(),
-                 .has_custom_code =
-                     settings.has_custom_code() && settings.custom_code().folder().empty(),
-                 .require = {spec.require().begin(), spec.require().end()}};
+  Needs needs = {
+      .device = "cpu",
+      .has_wheel = spec.has_backend_wheel(),
+      .has_custom_code = settings.has_custom_code() && settings.custom_code().folder().empty(),
+      .require = {spec.require().begin(), spec.require().end()}};
   if (spec.validation() || spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return needs;
   needs.device = spec.device().empty() ? manifest.device_name : spec.device();
   if (OnlyRecords(spec) && needs.device == "auto") needs.device.clear();

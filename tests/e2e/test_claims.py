@@ -27,6 +27,7 @@ FAULTS = {
     "compiler/matmul/static/float32": "wrong_value:mm",
     "training/nn.Linear/train/float32": "wrong_value:mm",
     "training/checkpoint/gradients/float32": "wrong_value:mm",
+    "training/checkpoint/dropout/float32": "runtime:rng_state_ignored",
     "training/module/hooks/float32": "wrong_value:mm",
     "training/Adam/fused_step/float32": "wrong_value:_fused_adam_",
     "training/autocast/casts/bfloat16": "runtime:autocast_ignored",

@@ -27,7 +27,9 @@ def test_a_pytorch_with_no_contract_fails_closed_until_one_is_collected(project)
 
     project.torchcts("contracts", "collect").expect(0)
     (collected,) = cache.glob("contracts/*/*.json")
-    mine, packaged = (set(p.read_text().splitlines()) for p in (collected, PACKAGED / collected.name))
+    mine, packaged = (
+        set(p.read_text().splitlines()) for p in (collected, PACKAGED / collected.name)
+    )
     facts = json.loads((EVIDENCE / collected.name).read_text())
     share = 0 if facts["processor"] == processor() else SHARE_BY_PROCESSOR
     assert len(mine ^ packaged) <= share * len(packaged), f"./dev contracts: {mine ^ packaged}"

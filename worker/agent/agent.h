@@ -11,8 +11,8 @@
 
 #include "worker/agent/coordinator_client.h"
 #include "worker/agent/reporter.h"
-#include "worker/agent/samples.h"
 #include "worker/agent/run_sites.h"
+#include "worker/agent/samples.h"
 #include "worker/agent/workbench.h"
 
 namespace torchcts {

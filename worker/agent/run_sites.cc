@@ -33,7 +33,7 @@ RunSites::RunSites(std::string python, std::function<bool()> cancelled)
       folder_(fs::absolute(CacheDir()) / "wheels" / RandomId()) {}
 
 absl::StatusOr<fs::path> RunSites::Install(const std::string& run_id, const v1::Wheel& wheel,
-                                             Download download) {
+                                           Download download) {
   const fs::path site = FolderOf(run_id) / "site";
   std::error_code ignored;
   if (runs_.contains(run_id) && fs::exists(site, ignored)) return site;

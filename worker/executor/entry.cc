@@ -98,7 +98,8 @@ class Session {
       throw std::runtime_error(Cat("there are no cases for the dtype '", name, "'"));
     ForgetSubject();
     Json cases = Json::array();
-    for (const CaseInfo& info : dtype ? ListCases(library_, *dtype) : runner_.ListCustomTests()) cases.push_back(ToJson(info));
+    for (const CaseInfo& info : dtype ? ListCases(library_, *dtype) : runner_.ListCustomTests())
+      cases.push_back(ToJson(info));
     return cases;
   }
 

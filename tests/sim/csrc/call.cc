@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "host_view.h"
+
 #include <ATen/CPUGeneratorImpl.h>
 
 #include <algorithm>
@@ -62,6 +64,8 @@ c10::Scalar Spoiled(const c10::Scalar& value) {
 Stack Call::Run() && {
   for (size_t i = entered_; i < op_->faults.size(); ++i) {
     if (op_->faults[i]->kind.on_device) continue;
+    // Their own steps would not keep the names.
+    if (op_->faults[i]->legal && std::ranges::any_of(args, HasNames)) continue;
     if (Outcome results = Enter(i)) return *std::move(results);
   }
   return RunKernel();

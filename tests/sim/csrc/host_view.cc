@@ -20,6 +20,12 @@ void CopyNames(const Impl& from, Impl& to) {
   }
 }
 
+template <typename Impl>
+bool IsNamed([[maybe_unused]] const Impl& impl) {
+  if constexpr (requires { impl.named_tensor_meta(); }) return impl.has_named_tensor_meta();
+  return false;
+}
+
 at::Tensor TensorOn(c10::Storage storage, const at::Tensor& like) {
   const c10::DispatchKeySet backend(storage.device_type() == kSim ? c10::DispatchKey::PrivateUse1
                                                                   : c10::DispatchKey::CPU);
@@ -45,6 +51,12 @@ void ForEachTensor(const c10::IValue& value, c10::function_ref<void(const at::Te
   } else if (IsListOfTensors(value)) {
     for (const c10::IValue& member : value.toListRef()) ForEachTensor(member, visit);
   }
+}
+
+bool HasNames(const c10::IValue& value) {
+  bool named = false;
+  ForEachTensor(value, [&](const at::Tensor& t) { named |= IsNamed(*t.unsafeGetTensorImpl()); });
+  return named;
 }
 
 void MapTensors(c10::IValue& value, c10::function_ref<at::Tensor(const at::Tensor&)> map) {

@@ -15,6 +15,8 @@ inline bool IsListOfTensors(const c10::IValue& value) {
 // Visits each defined tensor in a tensor or a list.
 void ForEachTensor(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit);
 
+bool HasNames(const c10::IValue& value);
+
 // Replaces each defined tensor in a tensor or a list. A list is copied, since callers share theirs.
 void MapTensors(c10::IValue& value, c10::function_ref<at::Tensor(const at::Tensor&)> map);
 

@@ -79,7 +79,8 @@ Stack RunNow(const Operator& op, Stack args, at::Generator generator, c10::Devic
   if (std::optional<Stack> results = call.RunOnDevice()) return *std::move(results);
   Stack results = RunOnHost(std::move(call), device);
   // Too little for any tolerance to see.
-  if (static bool odd = false; HasRuntimeFault("unsteady_sums") && op.Is("index_add") && (odd = !odd)) {
+  if (static bool odd = false;
+      HasRuntimeFault("unsteady_sums") && op.Is("index_add") && (odd = !odd)) {
     *static_cast<char*>(results[0].toTensor().data_ptr()) ^= 1;
   }
   return results;

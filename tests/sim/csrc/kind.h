@@ -43,6 +43,7 @@ struct Fault {
   std::string parameter;
   // Prints a line when it is first triggered.
   bool traced = false;
+  bool legal = false;
   std::atomic<int64_t> triggered = 0;
 
   // For the kinds that remember earlier calls.

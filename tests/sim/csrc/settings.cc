@@ -173,6 +173,7 @@ void Configure(std::string_view faults, std::string_view legal) {
     const auto& [kind, op, parameter] = placements[i];
     op->faults.push_back(std::make_shared<Fault>(*kind, parameter));
     op->faults.back()->traced = trace && i < fault_count;
+    op->faults.back()->legal = i >= fault_count;
   }
   for (Operator& op : Operators()) UpdateRegistration(op);
 }

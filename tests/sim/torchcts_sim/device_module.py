@@ -10,6 +10,8 @@ import torch
 Device = torch.device | str | int | None
 
 _library = torch.ops.torchcts_sim
+# Without it, torch.utils.checkpoint does not restore the device's random state.
+_initialized = True
 
 
 def _index(where: Device) -> int:

@@ -65,6 +65,17 @@ TEST(Scenes, WhatIsShownMustHaveCpusFormAndBeAllThere) {
   EXPECT_EQ(SymptomOfRecord(reference, showing([](auto&) { return at::Tensor(); })), "wrong_shape");
 }
 
+TEST(Scenes, AnExpectedValueHasItsTolerance) {
+  const auto off_by = [](double factor) {
+    return SymptomOfRecord({}, Played([=](Scene& s) {
+                             const at::Tensor x = s.Random({5}, 1, 2);
+                             s.Expect("x", x.mul(factor), x, "elementwise");
+                           }));
+  };
+  EXPECT_EQ(off_by(1 + 4e-5), "pass");
+  EXPECT_EQ(off_by(1 + 4e-4), "wrong_value");
+}
+
 TEST(Scenes, AnErrorThatOnlySaysNotImplementedIsNoRefusal) {
   const auto raising = [](void (*action)()) {
     return SymptomOfRecord({}, Played([=](Scene& s) { s.RequireRaises("it", action); }));

@@ -44,7 +44,8 @@ std::vector<Sample> AuthoredSamples(const Json& calls, Dtype dtype, std::string_
   std::vector<Sample> samples;
   for (size_t i = 0; i < calls.size(); ++i) {
     const Operator* op = FindOperator(calls[i].at("op"));
-    if (op == nullptr || !IsForDtype(calls[i], dtype) || (!family.empty() && op->family != family)) {
+    if (op == nullptr || !IsForDtype(calls[i], dtype) ||
+        (!family.empty() && op->family != family)) {
       continue;
     }
     if (std::optional<Call> call = DecodeCall(calls[i], dtype)) {

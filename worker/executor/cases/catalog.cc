@@ -127,7 +127,8 @@ class SubjectCases {
                           : backward                                               ? 3
                                                                                    : 1),
                   ContractKey(subject_, check)};
-    info.defines_contract = check.plain && check.expect <= Trial::kSeeding && check.derivative == Trial::kFirst;
+    info.defines_contract =
+        check.plain && check.expect <= Trial::kSeeding && check.derivative == Trial::kFirst;
     info.group = Cat(subject_.name, '/', dtype);
     info.large_tensor_mb = static_cast<int>(
         check.large_elements * static_cast<double>(c10::elementSize(subject_.dtype)) / 0x1p20);

@@ -43,8 +43,8 @@ void CaseResult::AddFailure(Failure failure) {
   std::ranges::stable_sort(failures, std::greater(), Gravity);
 }
 
-void CaseResult::LeaveOut(const std::string& trial, const std::string& call, const std::string& reason,
-                          const std::string& detail) {
+void CaseResult::LeaveOut(const std::string& trial, const std::string& call,
+                          const std::string& reason, const std::string& detail) {
   const auto known = std::ranges::find(left_out, reason, &LeftOut::reason);
   if (known != left_out.end()) {
     ++known->count;

@@ -147,7 +147,8 @@ void CaseRunner::RunTrials(const Check& check, const CaseRequest& request, CaseR
   const bool compared_any = result.trials > 0;
   for (const TrialPlan* plan : set_aside) {
     if (compared_any) {
-      result.LeaveOut(plan->name, Describe(planner_->subject().samples[plan->sample].call), "fails_plain",
+      result.LeaveOut(plan->name, Describe(planner_->subject().samples[plan->sample].call),
+                      "fails_plain",
                       "the sample fails with no variation, which its own case reports");
     } else if (!run(*plan)) {
       return;

@@ -51,14 +51,13 @@ class Differentiation {
                   const PlaceUpstream& place)
       : trial_(trial), tensors_(std::move(tensors)), forward_(forward), place_(place) {}
 
-  std::vector<Result> First() {
-    return Named("the gradient of ", Backward(/*again=*/false));
-  }
+  std::vector<Result> First() { return Named("the gradient of ", Backward(/*again=*/false)); }
 
   std::vector<Result> Second() {
     std::vector<at::Tensor> gradients = Backward(/*again=*/true);
-    std::erase_if(gradients, [](const at::Tensor& g) { return !g.defined() || !g.requires_grad(); });
-    if (gradients.empty()) return {};
+    std::erase_if(gradients,
+                  [](const at::Tensor& g) { return !g.defined() || !g.requires_grad(); });
+    if (gradients.empty() || std::ranges::any_of(gradients, &at::Tensor::is_sparse)) return {};
     std::vector<at::Tensor> weights;
     weights.reserve(gradients.size());
     for (const at::Tensor& gradient : gradients) weights.push_back(Direction(gradient));
@@ -79,12 +78,20 @@ class Differentiation {
         c10::make_scope_exit([&] { torch::autograd::forward_ad::exit_dual_level(level); });
     for (const int operand : trial_.differentiate) {
       at::Tensor& tensor = tensors_[operand];
+      // A tangent gets its tensor's layout, and could not be written to an expanded one.
+      if (std::ranges::count(tensor.strides(), 0) > 0) tensor = tensor.contiguous();
       tensor = at::_make_dual(tensor, Direction(tensor), static_cast<int64_t>(level));
     }
     std::vector<Result> results;
     bool any = false;
+    const Rules& rules = trial_.call.op->rules;
     for (const Result& result : forward_(tensors_)) {
       if (!Counts(result) || !IsInexact(result.tensor.scalar_type())) continue;
+      // A backward pass from eig's vectors raises by itself, since their phases are free.
+      if (rules.Names(Rule::kFreeOutputs, Cat(result.returned)) ||
+          (rules.Names(Rule::kProperty, "eig") && result.returned == 1)) {
+        continue;
+      }
       const at::Tensor& tangent = result.tensor._fw_grad(level);
       any |= tangent.defined();
       results.push_back(OrZeros({Cat("the tangent of ", result.name)}, tangent, result.tensor));
@@ -110,7 +117,8 @@ class Differentiation {
     for (const double side : {1, -1}) {
       for (size_t i = 0; i < inputs_.size(); ++i) {
         const int operand = trial_.differentiate[i];
-        const at::Tensor moved = trial_.call.operands[operand].values + directions[i] * side * kStep;
+        const at::Tensor moved =
+            trial_.call.operands[operand].values + directions[i] * side * kStep;
         tensors_[operand] = place_({moved}, inputs_[i].device()).requires_grad_();
       }
       const std::vector<at::Tensor> outputs = Outputs();
@@ -141,8 +149,8 @@ class Differentiation {
   // No derivative is one of zeros.
   static Result OrZeros(Result result, const at::Tensor& derivative, const at::Tensor& like) {
     result.is_number = !derivative.defined() || derivative._is_zerotensor();
-    result.tensor = result.is_number ? at::zeros(like.sizes(), like.scalar_type())
-                                     : derivative.detach();
+    result.tensor =
+        result.is_number ? at::zeros(like.sizes(), like.scalar_type()) : derivative.detach();
     return result;
   }
 
@@ -182,9 +190,9 @@ class Differentiation {
     std::vector<Result> results;
     for (size_t i = 0; i < std::min(inputs_.size(), derivatives.size()); ++i) {
       const int operand = trial_.differentiate[i];
-      results.push_back(OrZeros({.name = Cat(what, trial_.call.OperandName(operand)),
-                                 .operand = operand},
-                                derivatives[i], inputs_[i]));
+      results.push_back(
+          OrZeros({.name = Cat(what, trial_.call.OperandName(operand)), .operand = operand},
+                  derivatives[i], inputs_[i]));
     }
     return results;
   }

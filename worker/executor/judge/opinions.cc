@@ -174,7 +174,7 @@ at::Tensor Opinions::Of(int kind, size_t output) {
     found = outcomes_.emplace(kind, std::move(outcome)).first;
   }
   const std::vector<Output>& outputs = found->second.outputs;
-  if (outputs.size() != reference_.outputs.size()) return {};
+  if (outputs.empty() || outputs.size() != reference_.outputs.size()) return {};
   const at::Tensor& values = outputs[output].values;
   const bool fits = values.defined() && values.sizes() == reference_.outputs[output].values.sizes();
   return fits ? values : at::Tensor();

@@ -23,6 +23,8 @@ constexpr double kOwnErrorFactor = 4;
 constexpr double kAccumulatorEpsilons = 8;
 // In epsilons of the dtype, times the largest input or result.
 constexpr double kInputEpsilons = 8;
+// A second derivative that is zero, or nearly, is what terms of the size of 1 leave as they cancel.
+constexpr double kSecondEpsilons = 64;
 // An error above both of these earns a warning, even within the golden tier.
 constexpr double kNotableUlps = 256;
 constexpr double kNotableTimesCpu = 32;
@@ -210,6 +212,9 @@ class Comparison {
     }
     if (rounds_ && !pending_.empty()) ExcuseLikeCpusOwnError();
     if (rounds_ && !pending_.empty() && rules_.Has(Rule::kInputScaled)) ExcuseInputRounding();
+    if (rounds_ && !pending_.empty() && trial_.derivative == Trial::kSecond) {
+      ExcuseWithin([&](int64_t) { return kSecondEpsilons * LimitsOf(precision_dtype_).epsilon; });
+    }
     // Nudging would break ties both ways, and so admit a gradient that is lost or doubled.
     const bool picks = RoutesGradients() && rules_.Names(Rule::kCategory, "exact");
     const bool nudges = rounds_ && !picks && !rules_.Has(Rule::kSumLike);

@@ -29,9 +29,10 @@ void RequireProduct(Scene& s, const char* what, const Tensor& a, const Tensor& b
   const auto size = [](const Tensor& t) { return t.abs().max().item<double>(); };
   const double residual = size(left.mm(right).sub(Widened(wanted))) / (size(left) * size(right));
   const double allowed = kEpsilons * LimitsOf(s.setup().tested).epsilon;
-  s.Require(residual <= allowed,
-            Cat(what, " has a relative residual of ", residual, "; at most ", allowed, " is stable"),
-            "wrong_value");
+  s.Require(
+      residual <= allowed,
+      Cat(what, " has a relative residual of ", residual, "; at most ", allowed, " is stable"),
+      "wrong_value");
 }
 
 void SolvesStably(Scene& s) {
@@ -105,7 +106,14 @@ void EmptySelectionFlowsOn(Scene& s) {
 void AddAdversarial(Scenarios& all) {
   const auto add = [&](const char* op, const char* check, const char* dtypes, const char* category,
                        Play play, const char* needs = "") {
-    all.push_back({"adversarial", op, check, 8, needs, dtypes, kCompared, category,
+    all.push_back({"adversarial",
+                   op,
+                   check,
+                   8,
+                   needs,
+                   dtypes,
+                   kCompared,
+                   category,
                    {{"s0", std::move(play)}}});
   };
   add("linalg.solve", "near_singular", "float32 float64", "linalg", SolvesStably);
@@ -119,9 +127,8 @@ void AddAdversarial(Scenarios& all) {
       [](Scene& s) { ShowRows(s, RowsOfEveryScale(s).std(1)); });
   add("nn.functional.layer_norm", "scale_mismatch", "float", "norm",
       [](Scene& s) { ShowRows(s, Op("layer_norm", {RowsOfEveryScale(s), Ints{67}})); });
-  add("mm", "scale_mismatch", "float", "matmul", [](Scene& s) {
-    ShowRows(s, Op("mm", {RowsOfEveryScale(s), s.Random({67, 9}, 0, 0.03)}));
-  });
+  add("mm", "scale_mismatch", "float", "matmul",
+      [](Scene& s) { ShowRows(s, Op("mm", {RowsOfEveryScale(s), s.Random({67, 9}, 0, 0.03)})); });
   add("indexing", "bounds", "float32", "exact", IndexesAtBothEnds);
   add("selection", "empties", "float", "exact", EmptySelectionFlowsOn);
   add("batch", "empties", "float", "exact", EmptyBatchTrains, "training");

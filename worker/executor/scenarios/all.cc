@@ -7,9 +7,9 @@ namespace torchcts {
 const Scenarios& AllScenarios() {
   static const Scenarios scenarios = [] {
     Scenarios all;
-    for (const auto add : {AddAdversarial, AddContainers, AddDevices, AddGraphs, AddMemory,
-                           AddNarrowDtypes, AddNested, AddSparse, AddStreams, AddWorkloads,
-                           AddPythonScenarios}) {
+    for (const auto add :
+         {AddAdversarial, AddContainers, AddDevices, AddGraphs, AddMemory, AddNarrowDtypes,
+          AddNested, AddSparse, AddStreams, AddWorkloads, AddPythonScenarios}) {
       add(all);
     }
     return all;

@@ -171,7 +171,8 @@ std::vector<uint8_t> PackCodes(const ContainerFormat& format, std::span<const ui
   std::vector<uint8_t> bytes(codes.size() * format.bits / 8);
   for (size_t bit = 0; bit < 8 * bytes.size(); ++bit) {
     const size_t from = bit % format.bits;
-    const int value = codes[bit / format.bits] >> (format.low_first ? from : format.bits - 1 - from);
+    const int value =
+        codes[bit / format.bits] >> (format.low_first ? from : format.bits - 1 - from);
     bytes[bit / 8] |= (value & 1) << (format.low_first ? bit % 8 : 7 - bit % 8);
   }
   return bytes;

@@ -65,7 +65,8 @@ std::string Diagnose(const ContainerFormat& format, const Container& right, cons
     return "";
   }
   if (is({right.codes.begin(), right.codes.end()})) {
-    return "returns the raw codes. It must dequantize: find each code's number, and apply the scale";
+    return "returns the raw codes. It must dequantize: find each code's number, and apply the "
+           "scale";
   }
   if (is(Dequantize(format, {right.codes}))) {
     return "returns the codes' numbers without the scale. It must dequantize";

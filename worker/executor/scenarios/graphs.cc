@@ -78,11 +78,25 @@ void AddGraphs(Scenarios& all) {
         {entry.first, [&](Scene& s) { SavedTensorMustNotChange(s, entry.first, entry.second); }});
   }
   all.push_back(std::move(changes));
-  all.push_back({"autograd", "graph", "engine", 3, "training", "float", kCompared, "backward",
+  all.push_back({"autograd",
+                 "graph",
+                 "engine",
+                 3,
+                 "training",
+                 "float",
+                 kCompared,
+                 "backward",
                  {{"views", WritesThroughViews},
                   {"accumulation", GradientsAccumulate},
                   {"host", CrossesToTheHost}}});
-  all.push_back({"stress", "graph", "depth", 8, "training", "float32", kCompared, "backward",
+  all.push_back({"stress",
+                 "graph",
+                 "depth",
+                 8,
+                 "training",
+                 "float32",
+                 kCompared,
+                 "backward",
                  {{"1000_steps", DeepGraph}}});
 }
 

@@ -89,11 +89,10 @@ void RecoversFromOutOfMemory(Scene& s) {
 using Computation = std::function<Tensor()>;
 void RepeatsBitForBit(Scene& s, Computation (*prepare)(Scene&)) {
   at::Context& context = at::globalContext();
-  const auto restore =
-      c10::make_scope_exit([&, was = context.deterministicAlgorithms(),
-                            warned = context.deterministicAlgorithmsWarnOnly()] {
-        context.setDeterministicAlgorithms(was, warned);
-      });
+  const auto restore = c10::make_scope_exit([&, was = context.deterministicAlgorithms(),
+                                             warned = context.deterministicAlgorithmsWarnOnly()] {
+    context.setDeterministicAlgorithms(was, warned);
+  });
   const Computation compute = prepare(s);
   context.setDeterministicAlgorithms(true, /*warn_only=*/false);
   Tensor first;
@@ -130,20 +129,57 @@ void AddMemory(Scenarios& all) {
   const auto writing = [](void (*write)(const Tensor&)) {
     return [=](Scene& s) { NeighboursAreSafe(s, write); };
   };
-  all.push_back({"memory", "allocator", "guarded", 6, "guard_alloc", "float", kAlone, "exact",
+  all.push_back({"memory",
+                 "allocator",
+                 "guarded",
+                 6,
+                 "guard_alloc",
+                 "float",
+                 kAlone,
+                 "exact",
                  {{"fill_", writing([](const Tensor& t) { t.fill_(7); })},
                   {"zero_", writing([](const Tensor& t) { t.zero_(); })},
                   {"neg_", writing([](const Tensor& t) { t.neg_(); })},
                   {"copy_", writing([](const Tensor& t) { t.copy_(t.abs()); })}}});
-  all.push_back({"memory", "allocator", "lifetime", 6, "", "any", kAlone, "exact",
+  all.push_back({"memory",
+                 "allocator",
+                 "lifetime",
+                 6,
+                 "",
+                 "any",
+                 kAlone,
+                 "exact",
                  {{"view", ViewOutlivesItsBase}}});
-  all.push_back({"memory", "allocator", "out_of_memory", 6, "", "any", kAlone, "exact",
+  all.push_back({"memory",
+                 "allocator",
+                 "out_of_memory",
+                 6,
+                 "",
+                 "any",
+                 kAlone,
+                 "exact",
                  {{"recovery", RecoversFromOutOfMemory}}});
-  all.push_back({"stress", "allocator", "churn", 8, "", "any", kAlone, "exact",
-                 {{"random_sizes", Churn}, {"growth", GrowingKeepsContents}}, 4, 12});
+  all.push_back({"stress",
+                 "allocator",
+                 "churn",
+                 8,
+                 "",
+                 "any",
+                 kAlone,
+                 "exact",
+                 {{"random_sizes", Churn}, {"growth", GrowingKeepsContents}},
+                 4,
+                 12});
   for (const auto& entry : kRepeated) {
-    all.push_back({"memory", entry.first, "deterministic", 6, "deterministic", "float", kAlone,
-                   "exact", {{"repeat", [&](Scene& s) { RepeatsBitForBit(s, entry.second); }}}});
+    all.push_back({"memory",
+                   entry.first,
+                   "deterministic",
+                   6,
+                   "deterministic",
+                   "float",
+                   kAlone,
+                   "exact",
+                   {{"repeat", [&](Scene& s) { RepeatsBitForBit(s, entry.second); }}}});
   }
 }
 

@@ -86,8 +86,8 @@ void AddNarrowDtypes(Scenarios& all) {
   static const std::pair<const char*, Dtype> kQuantized[] = {
       {"quint8", at::kQUInt8}, {"qint8", at::kQInt8}, {"qint32", at::kQInt32}};
   for (const auto& row : kQuantizedRows) {
-    Scenario scenario{"dtypes",  row.first, "quantized", 6, "native_quantization", "float32",
-                      kCompared, "native_quantization"};
+    Scenario scenario{"dtypes",  row.first, "quantized",          6, "native_quantization",
+                      "float32", kCompared, "native_quantization"};
     for (const auto& entry : kQuantized) {
       scenario.acts.push_back({entry.first, [&](Scene& scene) {
                                  ShowQuantized(scene, row.second(scene, entry.second));

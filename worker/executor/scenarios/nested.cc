@@ -76,7 +76,8 @@ void AddNested(Scenarios& all) {
   static const std::pair<const char*, Ints> kLengths[] = {
       {"ragged", {3, 1, 5}}, {"even", {4, 4}}, {"long", {65, 2, 33, 7}}};
   for (const NestedRow& row : kNestedRows) {
-    Scenario scenario{"operators", row.op, "nested", 5, row.needs, "float", kCompared, row.category};
+    Scenario scenario{"operators", row.op,  "nested",  5,
+                      row.needs,   "float", kCompared, row.category};
     for (const auto& entry : kLengths) {
       scenario.acts.push_back({entry.first, [&](Scene& scene) {
                                  ShowMembers(scene, row.result({scene, entry.second}));

@@ -22,15 +22,16 @@ struct Pattern {
   double density;
 };
 // At a low density some rows and columns are empty; a row of 70 spans several warps.
-constexpr Pattern kPatterns[] = {{"small", 6, 8, 0.4},
-                                 {"scattered", 34, 70, 0.02},
-                                 {"full", 4, 70, 1},
-                                 {"none", 4, 6, 0}};
+constexpr Pattern kPatterns[] = {
+    {"small", 6, 8, 0.4}, {"scattered", 34, 70, 0.02}, {"full", 4, 70, 1}, {"none", 4, 6, 0}};
 
 class Matrices {
  public:
   Matrices(Scene& scene, c10::Layout layout, const Pattern& pattern)
-      : scene(scene), layout(layout), rows(pattern.rows), columns(pattern.columns),
+      : scene(scene),
+        layout(layout),
+        rows(pattern.rows),
+        columns(pattern.columns),
         density_(pattern.density) {}
 
   Tensor Convert(const Tensor& dense) const {
@@ -161,8 +162,9 @@ void AddSparse(Scenarios& all) {
   for (const SparseRow& row : kSparseRows) {
     for (const auto& entry : kSparseLayouts) {
       if (std::string_view(row.layouts).find(entry.first) == std::string_view::npos) continue;
-      Scenario scenario{"operators", row.op,    Cat("sparse_", entry.first), 5, row.needs,
-                        row.dtypes,  kCompared, row.category};
+      Scenario scenario{"operators", row.op,      Cat("sparse_", entry.first),
+                        5,           row.needs,   row.dtypes,
+                        kCompared,   row.category};
       for (const Pattern& pattern : kPatterns) {
         scenario.acts.push_back({pattern.name, [&](Scene& scene) {
                                    Matrices matrices(scene, entry.second, pattern);

@@ -210,11 +210,25 @@ const WorkloadRow kWorkloads[] = {
 
 void AddWorkloads(Scenarios& all) {
   for (const WorkloadRow& row : kWorkloads) {
-    all.push_back({"workloads", row.name, "inference", 7, "", "float", kCompared, row.category,
+    all.push_back({"workloads",
+                   row.name,
+                   "inference",
+                   7,
+                   "",
+                   "float",
+                   kCompared,
+                   row.category,
                    {{"s0", [&](Scene& scene) { Infer(scene, row.model); }}}});
     if (!row.trains) continue;
-    all.push_back({"workloads", row.name, "training", 7, "training", "float", kCompared,
-                   row.category, {{"s0", [&](Scene& scene) { Train(scene, row.model); }}}});
+    all.push_back({"workloads",
+                   row.name,
+                   "training",
+                   7,
+                   "training",
+                   "float",
+                   kCompared,
+                   row.category,
+                   {{"s0", [&](Scene& scene) { Train(scene, row.model); }}}});
   }
 }
 

@@ -93,8 +93,9 @@ Json RequestFor(const Scene& scene, const std::string& function, const Json& arg
 }  // namespace
 
 PythonReply PlayInPython(Scene& scene, const std::string& function, const Json& arguments) {
-  Conversation talk{scene, RequestFor(scene, function, arguments)
-                               .dump(-1, ' ', false, Json::error_handler_t::replace)};
+  Conversation talk{
+      scene,
+      RequestFor(scene, function, arguments).dump(-1, ' ', false, Json::error_handler_t::replace)};
   conversation = &talk;
   RunInPython(Cat("serve_scenario(", reinterpret_cast<uintptr_t>(&Exchange), ")"));
   conversation = nullptr;

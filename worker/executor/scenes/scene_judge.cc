@@ -18,7 +18,8 @@ Output Judgeable(Output output) {
 Outcome AsOutcome(const Record& record) {
   Outcome outcome;
   if (record.error || record.left_out) return outcome;
-  for (const Record::Shown& shown : record.shown) outcome.outputs.push_back(Judgeable(shown.output));
+  for (const Record::Shown& shown : record.shown)
+    outcome.outputs.push_back(Judgeable(shown.output));
   return outcome;
 }
 
@@ -117,7 +118,8 @@ Verdict JudgeAct(const Scenario& scenario, const Play& play, const Scene::Setup&
     return other ? Perform(play, *other) : Record();
   };
   // What went wrong before a play gave up still counts.
-  if (actual.left_out) reference.shown.resize(std::min(reference.shown.size(), actual.shown.size()));
+  if (actual.left_out)
+    reference.shown.resize(std::min(reference.shown.size(), actual.shown.size()));
   Assessment assessment =
       AssessRecord(reference, actual, scenario.category, second_opinion, bench.settings);
   verdict.precision = assessment.precision;

@@ -112,9 +112,7 @@ def collect(
     return [{"file": file, "name": name, **case} for (file, name), case in cases.items()]
 
 
-def run(
-    scene: Scene, root: str, folders: dict[str, str], manifest: str
-) -> None:
+def run(scene: Scene, root: str, folders: dict[str, str], manifest: str) -> None:
     if importlib.util.find_spec("pytest") is None:
         raise ImportError(NO_PYTEST)
     path = dict(test_files(Path(root), folders)).get(scene.op)
