@@ -40,7 +40,7 @@ FAULTS = {
     "rng/uniform_.default/generator/float32": "ignores_generator:uniform_",
     "rng/uniform_.default/distribution/float32": "random_biased:uniform_",
     "rng/module/state/any": "runtime:rng_state_ignored",
-    "serialization/views/round_trip/float32": "wrong_value:set_",
+    "serialization/views/round_trip/float32": "missing:set_",
     "errors/tensor/mixed_devices/any": "fallback:mm",
     "dtypes/float8_e4m3fn/fp8/float32": "input_strides:clone",
     "dtypes/nf4/container/any": "input_offset:clone",
@@ -52,7 +52,7 @@ FAULTS = {
     "multi_device/tensor/placement/any": "runtime:set_device_ignored",
     "stress/allocator/churn/any": "resize_loses_data:resize_",
 }
-# Sim has no such tensors but jagged ones, so the executor's own tests give their judge wrong answers.
+# Sim has only jagged ones of these, so the executor's own tests give their judge wrong answers.
 NOT_ON_SIM = {"sparse", "nested", "native_quantization"}
 
 SINE = """

@@ -4,15 +4,29 @@ import json
 
 import pytest
 
-from tests.support.complete import REACH_FILE, complete_project, reach_of, run_for_reach
+from tests.support.complete import (
+    REACH_FILE,
+    SIM_COMPILER,
+    complete_project,
+    reach_of,
+    run_for_reach,
+    template_capabilities,
+)
 
 # Trials on the edge of what CPU accepts may differ with the processor.
 SHARE_OF_TRIALS = 0.98
+# The template has no decoder, and the rest need an accelerator.
+NOT_ON_CPU = {"custom_quantized_decode", "multi_device", "pinned_memory", "streams", "events"}
 
 
 def test_cpu_is_clean_and_each_check_reaches_what_it_did(tmp_path):
     results = run_for_reach(tmp_path)
-    assert all(r["trials"] and r["covers"] for r in results.values() if r["status"] == "PASS")
+    passed = [r for r in results.values() if r["status"] == "PASS"]
+    assert all(r["trials"] for r in passed)
+    assert all(r["covers"] for r in passed if r["test_kind"] != "handwritten")
+    assert len({r["suite"] for r in passed} | {"custom", "multi_device"}) == 18
+    claims = {name for r in passed for name in (r["capability"] or "inference").split(",")}
+    assert template_capabilities() - claims == NOT_ON_CPU
     reach = reach_of(results)
     assert reach["opinfo/forward"]["trials"] >= 17_500
 
@@ -32,6 +46,16 @@ def test_legal_differences_raise_no_alarm(tmp_path, dtype):
     project = complete_project(tmp_path, "legal")
     statuses = project.run("--dtype", dtype, "--suite", "opinfo", "-n", "2").expect(0).statuses
     assert list(statuses.values()).count("PASS") > 300
+
+
+def test_legal_differences_raise_no_alarm_in_scenarios(tmp_path):
+    project = complete_project(tmp_path, "legal")
+    suites = ["training", "compiler", "device_api", "memory", "serialization", "multi_device"]
+    words = [*(f"{suite}/" for suite in suites), "adversarial", "/inference/", "/second/"]
+    dtypes = ["--dtype", "float32", "--dtype", "bfloat16"]
+    run = project.run(*dtypes, "-k", " or ".join(words), *SIM_COMPILER, "-n", "2").expect(0)
+    results = run.result["results"]
+    assert [c for c, r in results.items() if r["status"] != "PASS" and "/second/" not in c] == []
 
 
 def test_a_varied_trial_reruns_alone_on_the_same_inputs(project):

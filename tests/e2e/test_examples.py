@@ -7,6 +7,8 @@ import shlex
 
 import pytest
 
+from tests.support.complete import BELOW_THE_LARGE_TIER
+
 SMOKE = "init --template smoke --non-interactive"
 # Each with words of its output.
 EXAMPLES = {
@@ -17,7 +19,7 @@ EXAMPLES = {
     "run --device sim --level 2 --dtype torch.float32 --report-skips -k matmul": "passed",
     "run --device sim --level 4 --dtype torch.float32 --suite generated": "passed",
     "run --device sim --level 4 --dtype torch.float32 --suite generated --report-skips": "passed",
-    "run --device sim --level 8 --report-skips --results-dir results --max-tensor-size 15": "passed",
+    "run --device sim --level 8 --report-skips --results-dir results": "passed",
     "report": "Validator Scorecard for sim",
     "show-skips": "semantic_level_gt_requested",
     "show-skips --device sim --level 4 --dtype torch.float32": "capability_not_declared",
@@ -34,7 +36,7 @@ def test_a_backends_first_day(project):
     with (project.folder / "manifest.py").open("a") as manifest:
         manifest.write("manifest.update(device_name='sim', backend_import='torchcts_sim')\n")
     for command, words in EXAMPLES.items():
-        more = ["-n", "2"] if "--level 8" in command else []
+        more = [*BELOW_THE_LARGE_TIER, "-n", "2"] if "--level 8" in command else []
         done = project.torchcts(*shlex.split(command), *more).expect(0)
         assert done.out and words in done.out, command
 

@@ -20,7 +20,12 @@ NOT_ON_SIM = {"sparse": False, "nested": False, "native_quantization": False}
 SIM_COMPILER = ["--compile-backend", "aot_eager"]
 
 # The variations that float32 leaves idle, or nearly so.
-OTHER_DTYPES = {"bfloat16": "accumulate or sweep", "int64": "limits", "complex64": "lazy_bits"}
+OTHER_DTYPES = {
+    "bfloat16": "accumulate or sweep or autocast/casts",
+    "int64": "limits",
+    "complex64": "lazy_bits",
+    "float64": "gradcheck",
+}
 
 
 def template_capabilities() -> set[str]:

@@ -48,7 +48,8 @@ void NewTensorsFollowTheCurrentDevice(Scene& s) {
   const c10::Device other = OtherDevice(s);
   const auto fresh = [&] { return WholeNumbers(s).to(c10::Device(s.device().type())); };
   {
-    const c10::DeviceGuard guard(other);
+    const c10::DeviceGuard restore(s.device());
+    c10::impl::VirtualGuardImpl(other.type()).setDevice(other);
     RequireOn(s, "after it was set, the current device", CurrentDevice(s), other);
     RequireOn(s, "the device of a tensor with no index", fresh().device(), other);
   }
