@@ -5,6 +5,7 @@ from tests.support.project import Project
 TESTS = """
 import os, pytest, torch
 from helper import SHAPE
+assert os.environ["TORCHCTS_DEVICE_NAME"] == "cpu"
 
 @pytest.mark.parametrize("layout", ["contiguous", "transpose", "sliced", "broadcast"])
 def test_sine(device, compare, input_gen, layout):
@@ -17,6 +18,11 @@ class TestOutcomes:
         assert manifest["supported_dtypes"][torch.float32] and answer == 42
     def test_wrong(self, compare):
         compare(torch.ones(3), torch.full((3,), 1.01), "matmul", torch.float32)
+    def test_narrow(self, compare):
+        x = torch.full((3,), 1.003)
+        compare(x.bfloat16(), x, "elementwise", torch.float32)
+    def test_residual(self, compare):
+        compare(torch.full((3,), 1e-6), torch.zeros(3), "linalg", torch.float32)
     def test_raises(self):
         raise NotImplementedError("no such kernel")
     def test_crashes(self):
@@ -42,6 +48,8 @@ EXPECTED = {
     **{f"test_sine[{n}]": "PASS" for n in ("contiguous", "transpose", "sliced", "broadcast")},
     "TestOutcomes.test_manifest": "PASS",
     "TestOutcomes.test_wrong": "FAIL",
+    "TestOutcomes.test_narrow": "FAIL",
+    "TestOutcomes.test_residual": "PASS",
     "TestOutcomes.test_raises": "ERROR",
     "TestOutcomes.test_crashes": "ERROR",
     "TestOutcomes.test_skips": "SKIP",
@@ -68,11 +76,15 @@ def affine(packed, scale, zero_point, *_):
 def e4m3(packed, scale, *_):
     return packed.view(torch.float8_e4m3fn).float() * scale.repeat_interleave(32)
 
+def no_subnormals(packed, scale, *_):
+    numbers = packed.view(torch.float8_e5m2).float()
+    return numbers.masked_fill(numbers.abs() < 2**-14, 0) * scale
+
 raw = lambda packed, *_: packed.float()
 unscaled = lambda packed, *_: packed.view(torch.int8).float()
 no_zero = lambda packed, scale, *_: packed * scale
 swapped = lambda *args: e2m1(*args, low_first=False)
-off = lambda packed, scale, *_: packed.view(torch.int8) * scale / 63
+off = lambda packed, scale, *_: packed.view(torch.int8) * scale.repeat_interleave(32) / 63
 """
 
 
@@ -133,6 +145,7 @@ def test_a_malformed_test_is_named_with_its_file(project):
     marked = "import pytest\n@pytest.mark.{}\ndef test_it(): ...\n"
     files = {
         "tests/test_syntax.py": "def test_it(:\n",
+        "tests/test_deadly.py": "import os\nos.abort()\n",
         "tests/test_level.py": marked.format("semantic_level(9)"),
         "tests/test_fixture.py": "def test_it(devise): ...\n",
         "tests/inner/conftest.py": "import nowhere\n",
@@ -143,6 +156,7 @@ def test_a_malformed_test_is_named_with_its_file(project):
     results = project.run("--suite", "custom").expect(1).result["results"]
     words = {
         "test_syntax/collect": ["tests/test_syntax.py", "SyntaxError"],
+        "test_deadly/collect": ["SIGABRT"],
         "test_level/test_it": ["tests/test_level.py::test_it", "from 1 to 8"],
         "test_fixture/test_it": ["tests/test_fixture.py::test_it", "'devise' not found"],
         "inner.test_below/collect": ["conftest.py", "nowhere"],
@@ -164,7 +178,8 @@ def test_decoders_must_dequantize(project):
         "int8_symmetric": ("unscaled", "without the scale"),
         "int8_asymmetric": ("no_zero", "ignores the zero point"),
         "fp4_e2m1": ("swapped", "The first element is in the low four bits"),
-        "fp8_e5m2": ("off", "elements are wrong"),
+        "mxint8": ("off", "elements are wrong"),
+        "fp8_e5m2": ("no_subnormals", "elements are wrong"),
         "nf4": ("absent", "custom_container_decoders.nf4, 'codec.mine:absent', cannot be loaded"),
     }
     cases = add_decoders(project, right | {name: how for name, (how, _) in wrong.items()})

@@ -13,16 +13,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::pair<const char*, const char*> kUnlessSet[] = {
+    // Tensors are small, and workers are the way to use more cores.
+    {"OMP_NUM_THREADS", "1"},
+    {"MKL_NUM_THREADS", "1"},
+    // oneDNN's kernels for AMX and float16 give some Xeons another reference than other processors.
+    {"ONEDNN_MAX_CPU_ISA", "AVX512_CORE_BF16"},
+    // Without it, PyTorch refuses matrix products on CUDA in deterministic mode.
+    {"CUBLAS_WORKSPACE_CONFIG", ":4096:8"}};
+
 ProcessOptions ChildOptions() {
   ProcessOptions options = {.expendable = true};
   options.environment["PYTHONSAFEPATH"] = std::nullopt;  // Our scripts import their neighbours.
-  // Tensors are small, and workers are the way to use more cores.
-  for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
-    if (std::getenv(name) == nullptr) options.environment[name] = "1";
+  for (const auto& [name, value] : kUnlessSet) {
+    if (std::getenv(name) == nullptr) options.environment[name] = value;
   }
-  // oneDNN's kernels for AMX and float16 give some Xeons another reference than other processors.
-  constexpr char kIsaLimit[] = "ONEDNN_MAX_CPU_ISA";
-  if (std::getenv(kIsaLimit) == nullptr) options.environment[kIsaLimit] = "AVX512_CORE_BF16";
   return options;
 }
 

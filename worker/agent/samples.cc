@@ -5,6 +5,8 @@
 #include <absl/strings/str_format.h>
 #include <google/protobuf/json/json.h>
 
+#include <set>
+
 #include "proto/shared/custom_tests.h"
 #include "proto/shared/log.h"
 #include "proto/shared/process.h"
@@ -51,8 +53,17 @@ absl::StatusOr<v1::PackedCatalog> Samples::CollectCustomTests() {
   pool_.MoveToPython();
   v1::ExecutorRequest request;
   request.set_list_cases(kCustomTests);
-  ASSIGN_OR_RETURN(const v1::ExecutorReply reply, Ask(request, "collect the custom tests"));
-  return PackCatalog(reply.catalog());
+  for (std::set<std::string> deadly;;) {
+    ASSIGN_OR_RETURN(const Answer answer,
+                     pool_.Ask(ExecutorPool::Use::kHost, request, pool_.trial_limit()));
+    if (!answer.demise) return PackCatalog(answer.reply.catalog());
+    const std::string& file = answer.demise->trial;
+    if (file.empty() || !deadly.insert(file).second) {
+      return absl::InternalError(
+          absl::StrCat("cannot collect the custom tests: the executor ", DescribeDemise(answer)));
+    }
+    absl::StrAppend(request.mutable_list_cases(), " ", file);
+  }
 }
 
 absl::StatusOr<v1::ExecutorReply> Samples::Ask(const v1::ExecutorRequest& request,

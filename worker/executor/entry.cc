@@ -94,11 +94,13 @@ class Session {
 
   Json Catalog(const std::string& name) {
     const std::optional<Dtype> dtype = FindDtype(name);
-    if (!dtype && name != kCustomSuite)
+    const std::vector<std::string> words = Split(name, ' ');
+    if (!dtype && (words.empty() || words[0] != kCustomSuite))
       throw std::runtime_error(Cat("there are no cases for the dtype '", name, "'"));
     ForgetSubject();
     Json cases = Json::array();
-    for (const CaseInfo& info : dtype ? ListCases(library_, *dtype) : runner_.ListCustomTests())
+    for (const CaseInfo& info : dtype ? ListCases(library_, *dtype)
+                                      : runner_.ListCustomTests({words.begin() + 1, words.end()}))
       cases.push_back(ToJson(info));
     return cases;
   }

@@ -44,7 +44,7 @@ c10::Device DeviceOfCall(const Operator& op, const Stack& args) {
   }
   if (requested) return requested->type() == kSim ? DeviceAt(requested->index()) : *requested;
   if (!device) device = CurrentDevice();
-  TORCH_CHECK(!stranger || CrossesDevices(op), "aten::", op.name,
+  TORCH_CHECK(!stranger || CrossesDevices(op) || HasRuntimeFault("devices_mix"), "aten::", op.name,
               " needs its tensors on the same device, but got ", *device, " and ", *stranger);
   return *device;
 }
@@ -79,9 +79,8 @@ Stack RunNow(const Operator& op, Stack args, at::Generator generator, c10::Devic
   if (std::optional<Stack> results = call.RunOnDevice()) return *std::move(results);
   Stack results = RunOnHost(std::move(call), device);
   // Too little for any tolerance to see.
-  if (static bool odd = false;
-      HasRuntimeFault("unsteady_sums") && op.Is("index_add") && (odd = !odd)) {
-    *static_cast<char*>(results[0].toTensor().data_ptr()) ^= 1;
+  if (static int calls = 0; HasRuntimeFault("unsteady_sums") && op.Is("index_add")) {
+    if (++calls % 2 == 1) *static_cast<char*>(results[0].toTensor().data_ptr()) ^= 1;
   }
   return results;
 }

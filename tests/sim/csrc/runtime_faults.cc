@@ -12,7 +12,7 @@ namespace {
 constexpr auto kRuntimeFaults = std::to_array<std::string_view>(
     {"wait_ignored", "stream_sync_early", "event_sync_early", "never_pinned", "set_device_ignored",
      "leak", "blocks_overlap", "oom_poisons", "unsteady_sums", "autocast_ignored",
-     "rng_state_ignored", "no_devices"});
+     "rng_state_ignored", "no_devices", "devices_mix"});
 
 // Never destroyed, since tensors may be freed during exit.
 std::vector<std::string_view>& Active() {

@@ -11,9 +11,9 @@ using ::testing::ElementsAre;
 
 const Settings kEveryClaim;
 
-Record Played(const Play& play) {
+Record Played(const Play& play, const std::string& op = "") {
   SetShareDir(TORCHCTS_SOURCE_DIR);
-  return Perform(play, {kEveryClaim});
+  return Perform(play, {.settings = kEveryClaim, .op = op});
 }
 
 std::string SymptomOfRecord(const Record& reference, const Record& actual,
@@ -32,10 +32,11 @@ TEST_P(WrongAnswer, FailsEachScenarioOfTheCapability) {
   for (const Scenario& scenario : AllScenarios()) {
     if (!scenario.needs.starts_with(GetParam()) || !scenario.python.empty()) continue;
     SCOPED_TRACE(Cat(scenario.op, '/', scenario.check));
-    const Record reference = Played(scenario.acts.front().play);
+    const Record reference = Played(scenario.acts.front().play, scenario.op);
+    EXPECT_THAT(reference.broken, testing::IsEmpty());
     ASSERT_FALSE(reference.error) << reference.error->message;
     for (size_t i = 0; i < reference.shown.size(); ++i, ++tried) {
-      Record actual = Played(scenario.acts.front().play);
+      Record actual = Played(scenario.acts.front().play, scenario.op);
       EXPECT_EQ(SymptomOfRecord(reference, actual, scenario.category), "pass");
       actual.shown.at(i).output.values.view({-1})[-1].add_(1);
       EXPECT_EQ(SymptomOfRecord(reference, actual, scenario.category), "wrong_value");

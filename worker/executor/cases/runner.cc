@@ -156,16 +156,17 @@ void CaseRunner::RunTrials(const Check& check, const CaseRequest& request, CaseR
   }
 }
 
-std::vector<CaseInfo> CaseRunner::ListCustomTests() {
+std::vector<CaseInfo> CaseRunner::ListCustomTests(const std::vector<std::string>& deadly) {
   met_custom_code_ = HasPython();
-  return torchcts::ListCustomTests(device_, settings_);
+  return torchcts::ListCustomTests(deadly, {device_, settings_, progress_, {}});
 }
 
 CaseResult CaseRunner::Run(const CaseRequest& request) {
   const auto start = std::chrono::steady_clock::now();
   progress_.BeginCase(request.id);
   CaseResult result{.id = request.id};
-  const bool custom = request.id.starts_with(Cat(kCustomSuite, '/'));
+  const bool custom =
+      request.id.starts_with(Cat(kCustomSuite, '/')) || request.id.ends_with("/decoder/any");
   if (met_custom_code_ && !custom) return {.id = request.id, .wants = CaseResult::kNewProcess};
   met_custom_code_ = custom && HasPython();
   const auto run = [&] {

@@ -31,7 +31,7 @@ class CaseRunner {
   const Settings& settings() const { return settings_; }
   // Never throws: what goes wrong in the harness is an ERROR of the case.
   CaseResult Run(const CaseRequest& request);
-  std::vector<CaseInfo> ListCustomTests();
+  std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly);
 
  private:
   const Check& Open(const std::string& id);

@@ -107,23 +107,34 @@ void ListScenarios(Library& library, Dtype dtype, std::vector<CaseInfo>& cases) 
   }
 }
 
-std::vector<CaseInfo> ListCustomTests(const Device& device, const Settings& settings) {
-  Scenario test{.suite = std::string(kCustomSuite), .check = "collect", .level = 4, .acts = {{}}};
+std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly, const Bench& bench) {
+  const Scenario whole_file{
+      .suite = std::string(kCustomSuite), .check = "collect", .level = 4, .acts = {{}}};
   if (!HasPython()) {
-    CaseInfo info = InfoOf(test, "all", "any");
+    CaseInfo info = InfoOf(whole_file, "all", "any");
     info.not_run_reason = "no_device_module";
     info.not_run_detail = kNeedsPython;
     return {info};
   }
   std::vector<CaseInfo> cases;
-  for (const Json& found :
-       AskPython("custom:collect", CustomArguments(settings), {settings, &device})) {
-    test.check = found.at("name");
-    test.level = found.at("level");
-    test.needs = found.at("needs");
-    cases.push_back(InfoOf(test, found.at("file"), "any"));
-    cases.back().group = cases.back().op;
+  Scene::Setup setup{bench.settings, &bench.device};
+  for (const Json& file : AskPython("custom:files", CustomArguments(bench.settings), setup)) {
+    setup.op = file;
+    if (std::ranges::count(deadly, setup.op) > 0) {
+      cases.push_back(InfoOf(whole_file, setup.op, "any"));
+      continue;
+    }
+    bench.progress.BeginTrial(setup.op);
+    for (const Json& found : AskPython("custom:collect", CustomArguments(bench.settings), setup)) {
+      Scenario test = whole_file;
+      test.check = found.at("name");
+      test.level = found.at("level");
+      test.needs = found.at("needs");
+      cases.emplace_back(InfoOf(test, setup.op, "any")).group = setup.op;
+    }
   }
+  bench.progress.BeginTrial("");
+  bench.progress.Enter(TrialStage::kIdle);
   return cases;
 }
 

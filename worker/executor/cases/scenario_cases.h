@@ -17,8 +17,9 @@ struct CaseRequest;
 
 void ListScenarios(Library& library, Dtype dtype, std::vector<CaseInfo>& cases);
 
-// It imports the tests' files. One that cannot be collected is a case, which fails.
-std::vector<CaseInfo> ListCustomTests(const Device& device, const Settings& settings);
+// It imports the tests' files. Each is named as a trial meanwhile, and the `deadly` ones, which
+// killed an earlier executor, are not imported. One that is not collected is a case, which fails.
+std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly, const Bench& bench);
 
 // Nullopt if the id is not a scenario's.
 std::optional<Scenario> FindScenario(const std::string& id);

@@ -215,6 +215,11 @@ Slopes Slopes::Of(const Outcome& outcome) {
 
 std::vector<Result> Gradients(const Trial& trial, std::vector<at::Tensor> tensors,
                               const Forward& forward, const PlaceUpstream& place) {
+  // Which of these a device gives to a fused kernel, which has no such derivatives, is its choice.
+  if ((trial.derivative == Trial::kSecond || trial.derivative == Trial::kForwardMode) &&
+      trial.call.op->rules.Names(Rule::kCategory, "sdpa") && tensors.at(0).dim() == 4) {
+    return {};
+  }
   // In the order of Trial::Derivative.
   constexpr std::array kMethods = {&Differentiation::First, &Differentiation::Second,
                                    &Differentiation::ForwardMode, &Differentiation::Checked};

@@ -94,8 +94,15 @@ void DecodeContainer(Scene& scene, const ContainerFormat& format, const Containe
                             .given.at(0);
   const std::string mistake = Diagnose(format, container, ReadBack(result));
   scene.Require(mistake.empty(), Cat(decoder->second, ' ', mistake), "wrong_value");
-  scene.Expect("the decoder's result", result, FloatsOf(Dequantize(format, container)),
-               "quant_decode");
+  const Tensor expected = FloatsOf(Dequantize(format, container));
+  scene.Expect("the decoder's result", result, expected, "quant_decode");
+  if (result.sizes() != expected.sizes() || result.scalar_type() != at::kFloat) return;
+  // Codes span many powers of two, and beside the largest any answer would do for the small ones.
+  const Tensor sizes = expected.abs().nan_to_num(1, 1);
+  const double least = sizes.masked_select(sizes.gt(0)).min().item<double>();
+  const Tensor units = sizes.clamp_min(std::max(least, 0x1p-100));
+  scene.Expect("the result over each number's right size", ReadBack(result).div(units),
+               expected.div(units), "quant_decode");
 }
 
 std::vector<Act> ContainerActs(const ContainerFormat& format,

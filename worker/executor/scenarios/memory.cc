@@ -97,9 +97,11 @@ void RepeatsBitForBit(Scene& s, Computation (*prepare)(Scene&)) {
   context.setDeterministicAlgorithms(true, /*warn_only=*/false);
   Tensor first;
   const std::optional<Finding> error = Catch([&] { first = ReadBack(compute()); });
-  // PyTorch's way to say that a kernel has no such form. It keeps the promise.
-  if (error && error->message.find("deterministic") != std::string::npos)
-    return s.Require(true, "");
+  // PyTorch's way to say that a kernel has no such form. Sums and products must have one.
+  if (error && error->message.find("deterministic") != std::string::npos && s.setup().op != "sum" &&
+      s.setup().op != "mm") {
+    throw NotApplicable{"runtime_skip", error->message};
+  }
   if (error) throw Finding(*error);
   for (int run = 2; run <= 5; ++run) s.Expect(Cat("run ", run, " beside run 1"), compute(), first);
 }

@@ -86,6 +86,36 @@ Tensor OnTwo(Matrices& m, bool second_is_sparse, c10::IntArrayRef sizes, Functio
   return function(first, second_is_sparse ? m.Sparse() : m.Dense(sizes));
 }
 
+// What its dense form does not tell. Later operators rely on it.
+void CheckStructure(Scene& scene, const Tensor& result) {
+  if (result.layout() == c10::kStrided) return;
+  const Tensor host = result.detach().cpu();
+  const bool by_rows = host.layout() == c10::kSparseCsr || host.layout() == c10::kSparseBsr;
+  const std::optional<Finding> problem = Catch([&] {
+    if (host.is_sparse()) {
+      CallForAll("_validate_sparse_coo_tensor_args",
+                 {host._indices(), host._values(), host.sizes(), host.is_coalesced()});
+    } else {
+      CallForAll("_validate_sparse_compressed_tensor_args",
+                 {by_rows ? host.crow_indices() : host.ccol_indices(),
+                  by_rows ? host.col_indices() : host.row_indices(), host.values(), host.sizes(),
+                  host.layout()});
+    }
+  });
+  scene.Require(!problem, "the result is malformed: " + problem.value_or(Finding()).message,
+                "wrong_layout");
+  const bool blocks = host.layout() == c10::kSparseBsr || host.layout() == c10::kSparseBsc;
+  scene.Require(!blocks || host.values().sizes().slice(1) == c10::IntArrayRef({2, 2}),
+                "the result's blocks are not 2 by 2", "wrong_layout");
+}
+
+void PlaySparse(Scene& scene, Matrices matrices, Tensor (*compute)(Matrices&)) {
+  const Tensor result = compute(matrices);
+  // CPU's own product of two sparse matrices leaves its indices out of order.
+  if (scene.setup().op != "mm.sparse") CheckStructure(scene, result);
+  if (scene.record().broken.empty()) scene.Show("result", result);
+}
+
 struct SparseRow {
   const char* op;
   const char* layouts;
@@ -167,8 +197,7 @@ void AddSparse(Scenarios& all) {
                         kCompared,   row.category};
       for (const Pattern& pattern : kPatterns) {
         scenario.acts.push_back({pattern.name, [&](Scene& scene) {
-                                   Matrices matrices(scene, entry.second, pattern);
-                                   scene.Show("result", row.result(matrices));
+                                   PlaySparse(scene, {scene, entry.second, pattern}, row.result);
                                  }});
       }
       all.push_back(std::move(scenario));

@@ -2,6 +2,7 @@
 
 #include "worker/executor/base/text.h"
 #include "worker/executor/device/python_bridge.h"
+#include "worker/executor/judge/tolerance.h"
 #include "worker/executor/scenes/scene_judge.h"
 
 namespace torchcts {
@@ -20,10 +21,27 @@ struct Conversation {
 // For a user's test, which decides what a mismatch means. Returns what is wrong, if anything.
 std::string CompareForTest(const at::Tensor& actual, const at::Tensor& expected,
                            const Json& message, const Scene& scene) {
-  Record reference{.computed_in = FindDtype(message.at("dtype").get<std::string>())};
+  const std::string category = message.at("category");
+  const std::string name = message.at("dtype");
+  const bool float8 = name.starts_with("float8");
+  const Dtype dtype = float8 ? Dtype::Float : FindDtype(name).value_or(actual.scalar_type());
+  // Such tests were written for TorchCTS, whose atol does not shrink with the result.
+  Settings settings = scene.setup().settings;
+  Tolerance literal = ToleranceFor(category, dtype, settings);
+  if (float8 && category != "exact") {
+    const double golden = category == "copy" ? 0.01 : 0.1;
+    const double usable = category == "copy" ? golden : 3 * golden;
+    literal = {category, {golden, golden}, {usable, usable}};
+  }
+  if (IsInexact(dtype)) {
+    settings.tolerance_overrides.push_back({category,
+                                            std::string(DtypeName(dtype)),
+                                            {literal.golden.rtol, literal.golden.atol},
+                                            {literal.usable.rtol, literal.usable.atol}});
+  }
   Record record;
-  Scene(scene.setup(), record).Expect("the result", actual, expected, message.at("category"));
-  const Assessment assessment = AssessRecord(reference, record, "", {}, scene.setup().settings);
+  Scene(scene.setup(), record).Expect("the result", actual, expected, category);
+  const Assessment assessment = AssessRecord({.computed_in = dtype}, record, "", {}, settings);
   return assessment.findings.empty() ? "" : assessment.findings.front().message;
 }
 
@@ -49,8 +67,8 @@ void Hear(const Json& message, const at::Tensor& tensor, Conversation& talk) {
     talk.left_out = {text("reason"), text("detail")};
   } else if (kind == "raised") {
     talk.error = Raised(text("type"), text("message"));
-    if (talk.error->error_type == "AssertionError" && message.at("is_test"))
-      talk.error->symptom = "wrong_behaviour";
+    if (talk.error->error_type == "AssertionError") talk.error->symptom = "wrong_behaviour";
+    if (talk.error->error_type == "HarnessError") talk.error->symptom = "harness";
     talk.error->traceback = text("traceback");
   } else {
     talk.reply.value = message.at("value");

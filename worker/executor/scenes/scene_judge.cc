@@ -42,7 +42,11 @@ std::optional<Scene::Setup> SetupOfOpinion(int kind, Scene::Setup setup) {
 
 std::optional<Verdict> CheckReferenceRecord(const Record& reference) {
   if (reference.left_out) return Verdict{reference.left_out->reason, reference.left_out->detail};
-  if (reference.error) return Verdict{"cpu_not_applicable", reference.error->message};
+  if (const std::optional<Finding>& error = reference.error) {
+    if (error->error_type == "HarnessError") return Verdict{.finding = error};
+    return Verdict{error->symptom == "raised" ? "cpu_reference_failed" : "cpu_not_applicable",
+                   error->message};
+  }
   if (reference.broken.empty()) return std::nullopt;
   return Verdict{"framework_bug", Cat("on CPU, ", reference.broken.front().message)};
 }

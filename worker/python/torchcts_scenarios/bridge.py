@@ -8,12 +8,14 @@ import json
 import sys
 import traceback
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from .scene import NotApplicableError, Scene
 
+HERE = Path(__file__).parent
 Exchange = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
 
 
@@ -23,6 +25,13 @@ class FailedTestError(Exception):
     def __init__(self, kind: str, message: str, report: str) -> None:
         super().__init__(message)
         self.kind, self.report = kind, report
+
+
+def is_ours(error: BaseException) -> bool:
+    """On CPU: whether the scenario is broken, and not a kernel."""
+    raised_here = Path(traceback.extract_tb(error.__traceback__)[-1].filename).parent == HERE
+    slips = AttributeError | LookupError | NameError | TypeError
+    return isinstance(error, ImportError) or (raised_here and isinstance(error, slips))
 
 
 def serve(address: int) -> None:
@@ -48,10 +57,12 @@ def serve(address: int) -> None:
     except NotApplicableError as why:
         send("left_out", None, reason=why.reason, detail=str(why))
     except FailedTestError as test:
-        send("raised", None, type=test.kind, message=str(test), traceback=test.report, is_test=True)
+        send("raised", None, type=test.kind, message=str(test), traceback=test.report)
     except BaseException as error:
         # A backend's own assertion is an error of its code, and no comparison of ours.
         kind = "RuntimeError" if isinstance(error, AssertionError) else type(error).__name__
+        if request["scene"]["is_reference"] and is_ours(error):
+            kind = "HarnessError"
         message = str(error) or repr(error)
         trace = "".join(traceback.format_exception(error, limit=-12))
-        send("raised", None, type=kind, message=message, traceback=trace, is_test=False)
+        send("raised", None, type=kind, message=message, traceback=trace)

@@ -84,6 +84,8 @@ def play(scene: Scene, root: Path, path: Path, manifest: str, session: Session) 
 
     from .fixtures import Fixtures
 
+    os.environ["TORCHCTS_DEVICE_NAME"] = scene.device.type
+    os.environ["TORCHCTS_PYTORCH_VERSION"] = sys.modules["torch"].__version__
     # No ini file travels to a lab, so none is read here.
     flags = ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}", "--capture=no"]
     flags += ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--tb=short", "--color=no"]
@@ -95,21 +97,22 @@ def play(scene: Scene, root: Path, path: Path, manifest: str, session: Session) 
     return int(code), complaint.getvalue()
 
 
-def collect(
-    scene: Scene, root: str, folders: dict[str, str], manifest: str
-) -> list[dict[str, Any]]:
-    cases = {}
-    for file, path in dict(test_files(Path(root), folders)).items():
-        session = Session(None)
-        # Exit code 5 is for a file with no test.
-        broken = importlib.util.find_spec("pytest") is None or (
-            play(scene, Path(root), path, manifest, session)[0] not in (0, 5)
-        )
-        if broken or session.reports:
-            cases[file, WHOLE_FILE] = {"level": LEVEL, "needs": ""}
-        for item in session.items:
-            cases[file, name_of(item)] = {"level": level_of(item) or LEVEL, "needs": needs_of(item)}
-    return [{"file": file, "name": name, **case} for (file, name), case in cases.items()]
+def files(scene: Scene, root: str, folders: dict[str, str], manifest: str) -> list[str]:
+    return list(dict(test_files(Path(root), folders)))
+
+
+def collect(scene: Scene, root: str, folders: dict[str, str], manifest: str) -> list[Any]:
+    """The tests of the file `scene.op`, in their order."""
+    path = dict(test_files(Path(root), folders))[scene.op]
+    session = Session(None)
+    # Exit code 5 is for a file with no test.
+    broken = importlib.util.find_spec("pytest") is None or (
+        play(scene, Path(root), path, manifest, session)[0] not in (0, 5)
+    )
+    tests = {WHOLE_FILE: {"level": LEVEL, "needs": ""}} if broken or session.reports else {}
+    for item in session.items:
+        tests[name_of(item)] = {"level": level_of(item) or LEVEL, "needs": needs_of(item)}
+    return [{"name": name, **test} for name, test in tests.items()]
 
 
 def run(scene: Scene, root: str, folders: dict[str, str], manifest: str) -> None:
@@ -119,8 +122,6 @@ def run(scene: Scene, root: str, folders: dict[str, str], manifest: str) -> None
     if path is None:
         raise LookupError(f"no file in custom_test_dirs is {scene.op}")
     where = os.path.relpath(path, root)
-    os.environ["TORCHCTS_DEVICE_NAME"] = scene.device.type
-    os.environ["TORCHCTS_PYTORCH_VERSION"] = sys.modules["torch"].__version__
     session = Session(scene.check)
     _, complaint = play(scene, Path(root), path, manifest, session)
     for item in session.items:

@@ -121,6 +121,9 @@ def optimizer(scene: Scene) -> None:
         options["foreach"] = scene.check == "foreach_step"
     if scene.check == "fused_step":
         options["fused"] = True
+        kind = scene.device.type
+        if kind in ("cuda", "mps", "xpu") and kind not in info.supports_fused_on:
+            raise NotApplicableError("runtime_skip", f"PyTorch has no fused {scene.op} for {kind}")
     if scene.op in NARROW_OPTIMIZERS:
         scene.computed_in(NARROW_OPTIMIZERS[scene.op])
     matrices_only = scene.op == "Muon"

@@ -91,6 +91,8 @@ class Fixtures:
             actual, expected = torch.as_tensor(actual), torch.as_tensor(expected).detach().cpu()
             # A reference is often worked out in a wider dtype.
             if actual.is_floating_point() and expected.is_floating_point():
+                if actual.dtype != dtype:
+                    actual = actual.detach().cpu().double()
                 expected = expected.to(actual.dtype)
             self._scene.give(actual)
             name = str(dtype).removeprefix("torch.")
