@@ -87,6 +87,14 @@ def test_a_trial_that_does_not_exist_is_no_pass(project):
     assert "has no trial s99999" in run.out + run.err
 
 
+def test_a_call_that_would_corrupt_the_heap_on_cpu_is_never_made(project):
+    cases = [f"strides/upsample_{kind}2d.out/layouts/uint8" for kind in ("bilinear", "bicubic")]
+    results = project.run("--dtype", "uint8", *cases).expect(0).result["results"]
+    for record in results.values():
+        assert record["trials"] > 0
+        assert "framework_bug" not in [left["reason"] for left in record.get("left_out", [])]
+
+
 def test_cpus_own_bugs_are_neither_passes_nor_failures(project):
     cases = {
         "strides/take_along_dim/strided/float32": "view size",

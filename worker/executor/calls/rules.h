@@ -31,6 +31,7 @@ enum class Rule {
   kFixed,
   kFill,
   kUnchecked,
+  kWildTargets,
   kFiniteOnly,
   kPointwise,
   kBroadcasts,

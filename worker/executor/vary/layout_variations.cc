@@ -18,8 +18,10 @@ constexpr int kListedMembers = 2;
 
 bool MustStayPlain(const Call& call, const Operand& operand) {
   const Param& param = call.ParamOf(operand);
-  return param.is_out ? call.op->rules.Names(Rule::kUnchecked, "targets")
-                      : call.op->rules.Value(Rule::kUnchecked, "plain") == param.name;
+  const Rules& rules = call.op->rules;
+  if (!param.is_out) return rules.Value(Rule::kUnchecked, "plain") == param.name;
+  return rules.Names(Rule::kUnchecked, "targets") ||
+         rules.Names(Rule::kWildTargets, DtypeName(operand.values.scalar_type()));
 }
 
 std::vector<int> VariedOperands(const Call& call) {
