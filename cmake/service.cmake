@@ -1,5 +1,8 @@
 # The libraries and target recipes of everything but the executor.
 
+# Left to the packages below, -pthread comes only with a second configuration, and rebuilds all.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
