@@ -15,14 +15,17 @@ class Collection final : public RunObserver {
   explicit Collection(Console& console) : console_(console) {}
 
   absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override {
-    if (event.has_device()) version_ = event.device().pytorch_version();
+    if (event.has_device()) collected_.pytorch_version = event.device().pytorch_version();
     if (event.has_plan_summary()) meter_.Start(now);
+    planned_ |= event.has_plan_summary();
     for (const v1::PlannedCase& planned : event.plan().cases()) {
       meter_.AddPlanned(planned);
       cases_[planned.info().id()] = planned.info();
+      if (!planned.reason().empty()) collected_.not_run[planned.info().id()] = planned.reason();
     }
     for (const v1::CaseResult& result : event.results().results()) {
       meter_.AddResult(cases_[result.id()], result.status());
+      collected_.results[result.id()] = result;
       const std::string_view status = StatusName(result.status());
       if (!IsFailure(status)) continue;
       console_.Print(absl::StrCat(status, " ", result.id()), Color::kRed);
@@ -35,23 +38,33 @@ class Collection final : public RunObserver {
     return meter_.Describe(now, share);
   }
 
-  const std::string& version() const { return version_; }
+  Collected Finish(v1::RunEnd end) && {
+    collected_.end = std::move(end);
+    collected_.is_whole =
+        planned_ && collected_.results.size() + collected_.not_run.size() == cases_.size();
+    return std::move(collected_);
+  }
 
  private:
   Console& console_;
-  std::string version_;
+  Collected collected_;
+  bool planned_ = false;
   ProgressMeter meter_;
   absl::flat_hash_map<std::string, v1::CaseInfo> cases_;
 };
 
 }  // namespace
 
+Collected RunAndCollect(const v1::RunSpec& spec, const ServiceOptions& service, Console& console) {
+  Collection collection(console);
+  v1::RunEnd end = CarryOut(spec, service, console, collection).end;
+  return std::move(collection).Finish(std::move(end));
+}
+
 Collected CollectOnCpu(const ServiceOptions& service, Console& console, v1::RunSpec spec) {
   spec.set_mode(v1::RunSpec::MODE_COLLECT_CONTRACT);
   spec.set_device("cpu");
-  Collection collection(console);
-  v1::RunEnd end = CarryOut(spec, service, console, collection).end;
-  return {std::move(end), collection.version()};
+  return RunAndCollect(spec, service, console);
 }
 
 }  // namespace torchcts

@@ -1,5 +1,7 @@
+// Runs whose results a command uses itself. They write no artifacts.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "cli/session.h"
@@ -10,7 +12,15 @@ struct Collected {
   // With the contract's text, if it succeeded.
   v1::RunEnd end;
   std::string pytorch_version;
+  // By case id: the results, and the reasons of those that did not run.
+  std::map<std::string, v1::CaseResult> results;
+  std::map<std::string, std::string> not_run;
+  // Each case of the plan has one or the other.
+  bool is_whole = false;
 };
+
+// It shows the progress and the failures.
+Collected RunAndCollect(const v1::RunSpec& spec, const ServiceOptions& service, Console& console);
 
 // Runs the cases that define a contract. The coordinator keeps it. `spec` may choose workers.
 Collected CollectOnCpu(const ServiceOptions& service, Console& console, v1::RunSpec spec = {});

@@ -59,7 +59,9 @@ int Collect(const CollectOptions& options) {
   }
 
   Console console(stdout, /*quiet=*/false);
-  const auto [end, version] = CollectOnCpu(options.service, console, std::move(spec));
+  const Collected collected = CollectOnCpu(options.service, console, std::move(spec));
+  const v1::RunEnd& end = collected.end;
+  const std::string& version = collected.pytorch_version;
   if (end.exit_code() != kExitOk) return OutsideRun(Conclude(end));
   if (end.contract().empty()) return Complain("the coordinator sent no contract", kExitInternal);
   if (to_file || is_private) {
@@ -88,7 +90,8 @@ absl::StatusOr<Contract> OpenContract(const std::string& name) {
     return std::move(found.contract);
   }
   const absl::StatusOr<std::string> text = ReadFile(name, kMaxContractBytes);
-  absl::StatusOr<Contract> contract = text.ok() ? Contract::Parse(*text) : text.status();
+  absl::StatusOr<Contract> contract =
+      text.ok() ? Contract::Parse(*text, fs::path(name).parent_path()) : text.status();
   if (contract.ok()) return contract;
   return absl::InvalidArgumentError(absl::StrCat(
       Quoted(name), " is no contract (", contract.status().message(), "); give a file, or one of ",

@@ -61,6 +61,8 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kSelection, "--level-range", "A:B", options.level_range, "Levels A to B");
   AddList(command, kSelection, "--deselect", "ID", options.deselect,
           "Leave these cases out. Repeatable");
+  AddSwitch(command, kSelection, "--run-pending-candidates", options.run_pending,
+            "Also run vendors' cases that have not yet passed on real hardware");
   AddPathShapeFlags(command, options.path_shapes);
 
   AddValue(command, kBackend, "--device", "NAME", options.device,

@@ -109,6 +109,7 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   spec.set_validation(options.validation);
   spec.set_compile_backend(ValidUtf8(options.compile_backend));
   spec.set_no_fallback(options.no_fallback);
+  spec.set_run_pending(options.run_pending);
   spec.set_executor_per_case(options.executor_per_case);
   spec.set_show_traceback(options.show_traceback || options.traceback_style == "long" ||
                           options.traceback_style == "native");
@@ -238,6 +239,7 @@ std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec
   for (const std::string& dtype : spec.selection().dtypes())
     flags.insert(flags.end(), {"--dtype", dtype});
   if (spec.no_fallback()) flags.emplace_back("--no-fallback");
+  if (spec.run_pending()) flags.emplace_back("--run-pending-candidates");
   if (spec.validation()) flags.emplace_back("--validation");
   return flags;
 }

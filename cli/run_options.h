@@ -59,6 +59,7 @@ struct RunOptions {
   std::string adaptive_isolation = "auto";
   bool executor_per_case = false;
   bool no_fallback = false;
+  bool run_pending = false;
 
   bool collect_only = false;
   bool show_skips = false;

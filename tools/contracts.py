@@ -14,7 +14,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 CONTRACTS = ROOT / "contracts/pytorch"
@@ -34,6 +36,44 @@ print(json.dumps({
 def digest(path: str | Path) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def patch_between(base: Any, other: Any) -> Any:
+    """As a JSON merge patch."""
+    if not isinstance(other, dict):
+        return other
+    changed = (key for key in base.keys() | other.keys() if base.get(key) != other.get(key))
+    return {key: patch_between(base.get(key, {}), other.get(key)) for key in changed}
+
+
+def patched(base: Any, patch: Any) -> Any:
+    if not isinstance(patch, dict):
+        return patch
+    merged = {**base, **{key: patched(base.get(key, {}), patch[key]) for key in patch}}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def text_of(contract: dict[str, Any]) -> str:
+    return json.dumps(contract, indent=1, sort_keys=True) + "\n"
+
+
+def read_whole(path: Path) -> str:
+    """The text that `torchcts contracts collect` wrote."""
+    contract = json.loads(path.read_text())
+    if base := contract.pop("base", None):
+        contract = patched(json.loads(path.with_name(f"{base}.json").read_text()), contract)
+    return text_of(contract)
+
+
+def package(version: str, text: str, base: str) -> None:
+    """Each contract but `base` is kept as its differences from that one."""
+    texts = {path.stem: read_whole(path) for path in CONTRACTS.glob("*.json")} | {version: text}
+    for name in texts:
+        contract = json.loads(texts[name])
+        if name != base:
+            contract = patch_between(json.loads(texts[base]), contract)
+            contract |= {"base": base, "format_version": 1}
+        (CONTRACTS / f"{name}.json").write_text(text_of(contract))
 
 
 def processor() -> str:
@@ -59,10 +99,12 @@ def install(version: str, folder: Path) -> Path:
 
 
 def collect(version: str, python: str | Path, source: str, environment: dict[str, str]) -> None:
-    contract = CONTRACTS / f"{version}.json"
-    command = ["torchcts", "contracts", "collect", "--python", str(python), "-o", str(contract)]
-    subprocess.check_call(command, env=environment)
-    facts = {"source": source, **facts_of(python), "contract_sha256": digest(contract)}
+    with tempfile.TemporaryDirectory() as folder:
+        contract = Path(folder, "contract.json")
+        command = ["torchcts", "contracts", "collect", "--python", str(python), "-o", str(contract)]
+        subprocess.check_call(command, env=environment)
+        package(version, contract.read_text(), base=metadata.version("torch"))
+        facts = {"source": source, **facts_of(python), "contract_sha256": digest(contract)}
     (EVIDENCE / f"{version}.json").write_text(json.dumps(facts, indent=1) + "\n")
 
 

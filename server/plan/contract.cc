@@ -117,10 +117,41 @@ absl::Status CollectionFailed(std::vector<std::string> failures) {
                    " of its cases did not:\n  ", absl::StrJoin(failures, "\n  ")));
 }
 
+// A file with a base is a JSON merge patch (RFC 7386) of that one, which has none.
+absl::StatusOr<json> ReadWhole(std::string_view text, const std::filesystem::path& folder) {
+  json file = json::parse(text);
+  if (!file.contains("base")) return file;
+  const std::string version = ContractVersion(file["base"].get<std::string>());
+  ASSIGN_OR_RETURN(const std::string base_text,
+                   ReadFile(folder / (version + ".json"), kMaxContractBytes));
+  json whole = json::parse(base_text);
+  whole.merge_patch(file);
+  return whole;
+}
+
+// "suite/operator/check LEVEL", and then "authored" if it is.
+std::string WitnessText(const v1::CaseInfo& info) {
+  return absl::StrCat(WithoutDtype(info.id()), " ", info.level(),
+                      info.authored() ? " authored" : "");
+}
+
+absl::StatusOr<Contract::Witness> ReadWitness(std::string_view overload, const json& value) {
+  const std::vector<std::string> words = absl::StrSplit(value.get_ref<const std::string&>(), ' ');
+  Contract::Witness witness = {.case_id = words[0], .authored = words.size() > 2};
+  if (words.size() >= 2 && absl::SimpleAtoi(words[1], &witness.level)) return witness;
+  return absl::DataLossError(absl::StrCat("the witness of ", Quoted(overload), " has no level"));
+}
+
+// Lower is better.
+auto WitnessRank(const v1::CaseInfo& info) {
+  return std::tuple(info.authored(), info.level(), info.overloads_size(), WithoutDtype(info.id()));
+}
+
 }  // namespace
 
-absl::StatusOr<Contract> Contract::Parse(std::string_view text) try {
-  const json file = json::parse(text);
+absl::StatusOr<Contract> Contract::Parse(std::string_view text,
+                                         const std::filesystem::path& folder) try {
+  ASSIGN_OR_RETURN(const json file, ReadWhole(text, folder));
   if (const int version = file.at("format_version").get<int>(); version != kFormatVersion) {
     return absl::DataLossError(absl::StrCat("its format_version is ", version,
                                             ", and this program reads ", kFormatVersion));
@@ -143,6 +174,9 @@ absl::StatusOr<Contract> Contract::Parse(std::string_view text) try {
     ASSIGN_OR_RETURN(const std::string_view row, ReadRow(overload, value, columns.size()));
     contract.overloads_[overload] = Marked(row, kSupportedMark, columns);
   }
+  for (const auto& [overload, value] : section("witnesses")) {
+    ASSIGN_OR_RETURN(contract.witnesses_[overload], ReadWitness(overload, value));
+  }
   for (const auto& [name, op] : section("operators")) {
     contract.operators_.push_back({.name = name, .op = op.get<std::string>()});
   }
@@ -160,7 +194,7 @@ absl::StatusOr<Contract> Contract::Load(const std::filesystem::path& folder,
     return NoContract(pytorch_version, ContractVersions(folder));
   }
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxContractBytes));
-  absl::StatusOr<Contract> contract = Parse(text);
+  absl::StatusOr<Contract> contract = Parse(text, folder);
   if (contract.ok() && contract->pytorch_version() != version) {
     contract = absl::DataLossError(
         absl::StrCat("it was collected on PyTorch ", Quoted(contract->pytorch_version())));
@@ -280,6 +314,7 @@ absl::StatusOr<std::string> BuildContractText(std::string_view pytorch_version,
   const std::vector<std::string> dtypes = RecordedDtypes();
   Rows keys(dtypes), overloads(dtypes);
   std::map<std::string, std::string> operators;
+  std::map<std::string, const v1::CaseInfo*> best_cases;
   std::vector<std::string> failures;
   for (const v1::PlannedCase& planned : cases) {
     const v1::CaseInfo& info = planned.info();
@@ -296,7 +331,12 @@ absl::StatusOr<std::string> BuildContractText(std::string_view pytorch_version,
       keys.Mark(key, info.dtype(), kSupportedMark);
       for (const std::string& overload : result->covers()) {
         overloads.Mark(overload, info.dtype(), kSupportedMark);
+        const v1::CaseInfo*& best = best_cases[overload];
+        if (best == nullptr || WitnessRank(info) < WitnessRank(*best)) best = &info;
       }
+    } else if (result != nullptr && info.check() == "reference") {
+      // CPU has not disagreed with itself, but with us; and it may just lack the kernel.
+      keys.Mark(key, info.dtype(), kPendingMark);
     } else {
       failures.push_back(DescribeFailure(info.id(), result));
     }
@@ -305,12 +345,15 @@ absl::StatusOr<std::string> BuildContractText(std::string_view pytorch_version,
   if (keys.rows().empty()) {
     return absl::FailedPreconditionError("no contract was made, since no case defines one");
   }
+  std::map<std::string, std::string> witnesses;
+  for (const auto& [overload, info] : best_cases) witnesses[overload] = WitnessText(*info);
   const json file = {{"format_version", kFormatVersion},
                      {"pytorch_version", version},
                      {"dtypes", dtypes},
                      {"keys", keys.rows()},
                      {"operators", operators},
-                     {"overloads", overloads.rows()}};
+                     {"overloads", overloads.rows()},
+                     {"witnesses", witnesses}};
   return absl::StrCat(file.dump(1), "\n");
 }
 

@@ -31,7 +31,18 @@ class Contract {
     std::string op;
   };
 
-  static absl::StatusOr<Contract> Parse(std::string_view text);
+  // A case in which CPU's run judged an overload.
+  struct Witness {
+    // Less its dtype.
+    std::string case_id;
+    int level = 0;
+    // Its calls are from our tables, which may have changed since.
+    bool authored = false;
+  };
+
+  // A file may hold only its differences from a "base" version, whose file is in `folder`.
+  static absl::StatusOr<Contract> Parse(std::string_view text,
+                                        const std::filesystem::path& folder = {});
 
   // Reads `folder`/VERSION.json, where VERSION is ContractVersion(pytorch_version).
   // FailedPrecondition if there is none, with a message that says how to collect it.
@@ -42,6 +53,9 @@ class Contract {
 
   // Whether CPU's run judged this overload's outputs in this dtype.
   bool Covers(std::string_view overload, std::string_view dtype) const;
+
+  // By overload.
+  const absl::flat_hash_map<std::string, Witness>& witnesses() const { return witnesses_; }
 
   const std::string& pytorch_version() const { return pytorch_version_; }
 
@@ -69,6 +83,7 @@ class Contract {
   std::string pytorch_version_;
   absl::flat_hash_map<std::string, Entry> entries_;
   absl::flat_hash_map<std::string, DtypeSet> overloads_;
+  absl::flat_hash_map<std::string, Witness> witnesses_;
   std::vector<Operator> operators_;
 };
 

@@ -12,18 +12,15 @@
 
 #include "proto/shared/files.h"
 #include "proto/shared/paths.h"
+#include "proto/shared/status.h"
 #include "server/manifest/dtypes.h"
-#include "server/manifest/field.h"
-#include "server/manifest/json_text.h"
+#include "server/manifest/entry_list.h"
 
 namespace torchcts {
 namespace {
 
-constexpr size_t kMaxProblems = 20;
 // The result of each case that a rule matches repeats its id.
 constexpr size_t kMaxIdBytes = 200;
-constexpr char kList[] = "known_segfaults";
-constexpr char kForm[] = R"({"version": 1, "known_segfaults": [...]})";
 
 constexpr std::string_view kMatches[] = {"nodeid", "dispatcher", "coverage_id"};
 constexpr std::string_view kScopes[] = {"exact_node", "constrained_metadata", "dispatcher_surface"};
@@ -34,24 +31,6 @@ constexpr std::string_view kConstraints[] = {"suite",           "test_kind",    
                                              "strategy_family", "dtype",        "semantic_level",
                                              "coverage_status", "nodeid_glob",  "coverage_id_glob"};
 
-// Empty, with an error, if it is no text or a blank one.
-std::string Text(const Field& field) {
-  const std::string text = field.value().is_string() ? field.value().get<std::string>() : "";
-  const std::string_view trimmed = absl::StripAsciiWhitespace(text);
-  if (trimmed.empty()) field.Expected("a string that is not empty");
-  return std::string(trimmed);
-}
-
-// Its place among `names`, in any letter case. 0, with an error, if it has none.
-size_t Choice(const Field& field, Names names) {
-  const std::string text = field.value().is_string() ? field.value().get<std::string>() : "";
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), names[i])) return i;
-  }
-  field.Expected(absl::StrJoin(names, " or "));
-  return 0;
-}
-
 std::vector<int> Version(const Field& field) {
   if (field.value().is_null()) return {};
   std::vector<int> numbers =
@@ -61,15 +40,8 @@ std::vector<int> Version(const Field& field) {
 }
 
 void ReadId(const Field& field, CrashRule& rule) {
-  rule.id = Text(field);
+  rule.id = TextOf(field);
   if (rule.id.size() > kMaxIdBytes) field.Expected(absl::StrCat("at most ", kMaxIdBytes, " bytes"));
-}
-
-void ReadDate(const Field& field, CrashRule& rule) {
-  if (!field.value().is_string() ||
-      !absl::ParseCivilTime(field.value().get<std::string>(), &rule.review_after)) {
-    field.Expected(R"(a date, such as "2027-01-31")");
-  }
 }
 
 void ReadRepro(const Field& field, CrashRule&) {
@@ -91,7 +63,7 @@ std::optional<Target> GeneratedTarget(std::string_view nodeid) {
 }
 
 void ReadNodeId(const Field& field, CrashRule& rule) {
-  rule.nodeid = Text(field);
+  rule.nodeid = TextOf(field);
   if (rule.nodeid.empty()) return;
   absl::StatusOr<Target> target = ParseTarget(rule.nodeid);
   if (target.ok()) {
@@ -109,7 +81,7 @@ std::string ConstraintValue(std::string_view key, const Field& field) {
     field.ReadInteger(level, 1, kMaxLevel);
     return absl::StrCat(level);
   }
-  std::string text = Text(field);
+  std::string text = TextOf(field);
   if (key != "dtype" || text.empty()) return text;
   const absl::StatusOr<const Dtype*> dtype = ParseDtype(absl::AsciiStrToLower(text));
   if (dtype.ok()) return std::string((*dtype)->name);
@@ -139,23 +111,23 @@ struct RuleKey {
 // clang-format off
 constexpr RuleKey kRuleKeys[] = {
     {"id", ReadId},
-    {"backend", [](const Field& f, CrashRule& r) { r.backend = Text(f); }},
+    {"backend", [](const Field& f, CrashRule& r) { r.backend = TextOf(f); }},
     {"match", [](const Field& f, CrashRule& r) {
-       r.match = static_cast<CrashRule::Match>(Choice(f, kMatches)); }},
-    {"dispatcher", [](const Field& f, CrashRule& r) { r.dispatcher = Text(f); }},
-    {"evidence_scope", [](const Field& f, CrashRule&) { Choice(f, kScopes); }},
-    {"classification", [](const Field& f, CrashRule&) { Choice(f, kClassifications); }},
+       r.match = static_cast<CrashRule::Match>(ChoiceOf(f, kMatches)); }},
+    {"dispatcher", [](const Field& f, CrashRule& r) { r.dispatcher = TextOf(f); }},
+    {"evidence_scope", [](const Field& f, CrashRule&) { ChoiceOf(f, kScopes); }},
+    {"classification", [](const Field& f, CrashRule&) { ChoiceOf(f, kClassifications); }},
     {"expected_signal", [](const Field& f, CrashRule& r) {
-       r.expected_signal = kSignals[Choice(f, kSignals)]; }},
+       r.expected_signal = kSignals[ChoiceOf(f, kSignals)]; }},
     {"repro", ReadRepro},
-    {"reason", [](const Field& f, CrashRule& r) { r.reason = Text(f); }},
-    {"owner", [](const Field& f, CrashRule&) { Text(f); }},
+    {"reason", [](const Field& f, CrashRule& r) { r.reason = TextOf(f); }},
+    {"owner", [](const Field& f, CrashRule&) { TextOf(f); }},
     {"pytorch_min", [](const Field& f, CrashRule& r) { r.pytorch_min = Version(f); }},
     {"pytorch_max", [](const Field& f, CrashRule& r) { r.pytorch_max = Version(f); }},
-    {"hardware", [](const Field& f, CrashRule& r) { r.hardware = Text(f); }},
-    {"review_after", ReadDate},
+    {"hardware", [](const Field& f, CrashRule& r) { r.hardware = TextOf(f); }},
+    {"review_after", [](const Field& f, CrashRule& r) { r.review_after = DateOf(f); }},
     {"nodeid", ReadNodeId, true},
-    {"coverage_id", [](const Field& f, CrashRule& r) { r.coverage_id = Text(f); }, true},
+    {"coverage_id", [](const Field& f, CrashRule& r) { r.coverage_id = TextOf(f); }, true},
     {"constraints", ReadConstraints, true},
 };
 // clang-format on
@@ -191,59 +163,23 @@ void CheckRule(const Field& field, const CrashRule& rule) {
   if (least > rule.pytorch_max) field.Error("its pytorch_min is above its pytorch_max");
 }
 
-std::vector<CrashRule> ReadRules(const nlohmann::json& document,
-                                 std::vector<std::string>& problems) {
-  ManifestCheck check;
-  const Field root(document, check);
-  if (!root.is_dict() || !document.contains("version") || !document.contains(kList)) {
-    problems.push_back(absl::StrCat("expected ", kForm));
-    return {};
-  }
-  if (document["version"] != 1) root.Entry("version").Expected("1, the only version");
-  const std::vector<Field> entries = root.Entry(kList).Items("a list of rules");
-  std::ranges::move(check.errors, std::back_inserter(problems));
-  std::vector<CrashRule> rules;
-  absl::flat_hash_set<std::string> ids;
-  for (const Field& entry : entries) {
-    if (problems.size() > kMaxProblems) break;
-    check.errors.clear();
-    const CrashRule& rule = rules.emplace_back(ReadRule(entry));
-    if (check.errors.empty()) CheckRule(entry, rule);
-    if (!rule.id.empty() && !ids.insert(rule.id).second) {
-      entry.Error("an earlier rule has the same id; give each its own");
-    }
-    const std::string name = rule.id.empty() ? "" : absl::StrCat("rule ", Quoted(rule.id), ": ");
-    for (const std::string& error : check.errors) problems.push_back(name + error);
-  }
-  return rules;
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<CrashRule>> ParseCrashRules(std::string_view json,
                                                        std::string_view file) {
-  std::vector<std::string> problems;
   std::vector<CrashRule> rules;
-  if (json.size() > kMaxCrashRulesBytes) {
-    problems.push_back(
-        absl::StrCat("it has ", json.size(), " bytes; the limit is ", kMaxCrashRulesBytes));
-  } else if (absl::StrContains(json, '\0')) {
-    problems.emplace_back("it has NUL bytes, as a binary or UTF-16 file does; save it as UTF-8");
-  } else if (absl::StripAsciiWhitespace(json).empty()) {
-    problems.push_back(absl::StrCat("it is empty; delete it, or write ", kForm));
-  } else if (const auto document = ParseJsonText(json, problems); !document.ok()) {
-    problems = {std::string(document.status().message())};
-  } else {
-    for (std::string& repeated : problems) repeated += ": the key is given twice; keep one";
-    rules = ReadRules(*document, problems);
-  }
-  if (problems.empty()) return rules;
-  if (problems.size() > kMaxProblems) {
-    problems.resize(kMaxProblems);
-    problems.emplace_back("there are more problems");
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(file, ": ", absl::StrJoin(problems, absl::StrCat("\n", file, ": "))));
+  absl::flat_hash_set<std::string> ids;
+  const auto read = [&](const Field& entry, const std::vector<std::string>& errors) {
+    const CrashRule& rule = rules.emplace_back(ReadRule(entry));
+    if (errors.empty()) CheckRule(entry, rule);
+    if (!rule.id.empty() && !ids.insert(rule.id).second) {
+      entry.Error("an earlier rule has the same id; give each its own");
+    }
+    return rule.id;
+  };
+  RETURN_IF_ERROR(
+      ReadEntryList(json, file, {"known_segfaults", "rule", kMaxCrashRulesBytes}, read));
+  return rules;
 }
 
 absl::StatusOr<std::vector<CrashRule>> PackagedCrashRules() {

@@ -1,6 +1,9 @@
 #include "server/plan/gates.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
 
 #include "server/manifest/names.h"
 
@@ -39,6 +42,7 @@ std::optional<Hold> CheckOtherClaims(const v1::CaseInfo& info, const Manifest& m
 }  // namespace
 
 std::optional<Hold> Gates::Check(const v1::CaseInfo& info, bool named) {
+  if (auto hold = CheckBackendGate(info)) return hold;
   if (auto hold = CheckDtype(info)) return hold;
   if (auto hold = CheckContract(info)) return hold;
   if (auto hold = CheckCapabilities(info)) return hold;
@@ -51,6 +55,7 @@ std::optional<Hold> Gates::Check(const v1::CaseInfo& info, bool named) {
   const std::optional<MemoryLimits::Shortfall> shortfall = in_.limits.Check(info);
   if (shortfall && !shortfall->detected) return SkipMarked("resource_limit", shortfall->detail);
   if (!info.not_run_reason().empty()) return Filtered(info.not_run_reason(), info.not_run_detail());
+  if (auto hold = CheckPending(info)) return hold;
   if (auto hold = CheckLevel(info, named)) return hold;
   // Last, so that the counts of a run that wants no large case are the same on every machine.
   if (shortfall) return SkipMarked("resource_limit", shortfall->detail);
@@ -61,6 +66,24 @@ bool Gates::Holds(const Claim& claim, const v1::CaseInfo& info) {
   const absl::StatusOr<bool> holds = matcher_.Holds(claim, info.op());
   status_.Update(holds.status());
   return holds.value_or(false);
+}
+
+std::optional<Hold> Gates::CheckBackendGate(const v1::CaseInfo& info) const {
+  if (info.gate().empty()) return std::nullopt;
+  for (const std::string_view gate : absl::StrSplit(info.gate(), '+')) {
+    if (std::ranges::count(in_.device.gates(), gate) > 0) return std::nullopt;
+  }
+  return Filtered("backend_gate_mismatch", absl::StrCat("it is only for ", info.gate()));
+}
+
+std::optional<Hold> Gates::CheckPending(const v1::CaseInfo& info) const {
+  if (info.gate().empty() || in_.run_pending) return std::nullopt;
+  for (const std::string& gate : info.proven_gates()) {
+    if (std::ranges::count(in_.device.gates(), gate) > 0) return std::nullopt;
+  }
+  return Filtered("pending_backend_pack",
+                  "it has not yet passed on real hardware of this kind; --run-pending-candidates "
+                  "runs it");
 }
 
 std::optional<Hold> Gates::CheckDtype(const v1::CaseInfo& info) {

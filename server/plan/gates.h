@@ -32,6 +32,7 @@ class Gates {
     // With its levels and dtypes resolved.
     const v1::Selection& selection;
     const MemoryLimits& limits;
+    bool run_pending = false;
   };
 
   explicit Gates(const Inputs& inputs) : in_(inputs), skipped_(inputs.manifest, inputs.contract) {}
@@ -45,6 +46,8 @@ class Gates {
  private:
   bool Holds(const Claim& claim, const v1::CaseInfo& info);
 
+  std::optional<Hold> CheckBackendGate(const v1::CaseInfo& info) const;
+  std::optional<Hold> CheckPending(const v1::CaseInfo& info) const;
   std::optional<Hold> CheckDtype(const v1::CaseInfo& info);
   std::optional<Hold> CheckContract(const v1::CaseInfo& info) const;
   std::optional<Hold> CheckCapabilities(const v1::CaseInfo& info);

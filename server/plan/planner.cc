@@ -223,7 +223,8 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
                .contract = *contract,
                .device = device,
                .selection = plan.summary.selection(),
-               .limits = limits});
+               .limits = limits,
+               .run_pending = spec.run_pending()});
   Tally tally;
   std::vector<LargeCase> large;
   for (const CaseInfo* info : cases) {

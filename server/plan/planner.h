@@ -29,6 +29,9 @@ struct Plan {
 // Whether the spec only has samples recorded: sync-opinfo and prepare.
 bool OnlyRecords(const v1::RunSpec& spec);
 
+// Whether it only asks a device about itself: init --detect and coverage.
+bool OnlyProbes(const v1::RunSpec& spec);
+
 // Checks all that needs no catalog, and returns the spec's manifest.
 // - InvalidArgument lists what is wrong with the manifest, the selection or a limit: exit code 4.
 // - FailedPrecondition: the manifest says `inference: False`, so nothing can run: exit code 1.

@@ -135,6 +135,10 @@ bool OnlyRecords(const v1::RunSpec& spec) {
   return spec.mode() == v1::RunSpec::MODE_SYNC_SAMPLES || spec.mode() == v1::RunSpec::MODE_PREPARE;
 }
 
+bool OnlyProbes(const v1::RunSpec& spec) {
+  return spec.mode() == v1::RunSpec::MODE_DETECT || spec.mode() == v1::RunSpec::MODE_INVENTORY;
+}
+
 absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
   ManifestCheck check;
   if (!IgnoresManifest(spec)) check = CheckManifest(spec.manifest_json());
@@ -182,7 +186,7 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
 std::vector<std::string> NeededDtypes(const v1::RunSpec& spec, const Manifest& manifest) {
   std::vector<std::string> dtypes = RecordedDtypes();
   if (spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return dtypes;
-  if (spec.mode() == v1::RunSpec::MODE_DETECT) return {};
+  if (OnlyProbes(spec)) return {};
   const absl::StatusOr<Selector> selector = Selector::Create(spec.selection());
   if (!selector.ok()) return {};
   if (IgnoresManifest(spec) && selector->dtypes().empty()) return dtypes;

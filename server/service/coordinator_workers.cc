@@ -155,6 +155,7 @@ absl::Status Coordinator::FinishLease(const Lease& lease, const v1::FinishTaskRe
   } else if (request.has_probed() && is(Chore::Kind::kProbe)) {
     v1::WatchRunResponse event;
     *event.mutable_probes()->mutable_probes() = request.probed().probes();
+    *event.mutable_probes()->mutable_overloads() = request.probed().overloads();
     Emit(run, std::move(event));
   } else if (request.has_prepared() && is(Chore::Kind::kPrepare)) {
     ASSIGN_OR_RETURN(const bool known,

@@ -69,6 +69,7 @@ absl::StatusOr<RunRequest> RunRequest::Make(const v1::RunSpec& spec) {
     request.probe.emplace().set_thorough(true);
     for (const std::string& dtype : RecordedDtypes()) request.probe->add_dtypes(dtype);
   }
+  if (spec.mode() == v1::RunSpec::MODE_INVENTORY) request.probe.emplace().set_inventory(true);
   if (spec.mode() != v1::RunSpec::MODE_UNSPECIFIED || spec.validation()) return request;
   request.probe.emplace();
   for (const std::string& dtype : request.dtypes) {
@@ -86,9 +87,7 @@ bool RunRequest::runs_cases() const {
          spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT;
 }
 
-bool RunRequest::has_plan() const {
-  return !OnlyRecords(spec) && spec.mode() != v1::RunSpec::MODE_DETECT;
-}
+bool RunRequest::has_plan() const { return !OnlyRecords(spec) && !OnlyProbes(spec); }
 
 bool RunRequest::needs_contract() const {
   return has_plan() && spec.mode() != v1::RunSpec::MODE_COLLECT_CONTRACT;
@@ -102,7 +101,8 @@ Needs RunRequest::needs() const {
       .require = {spec.require().begin(), spec.require().end()}};
   if (spec.validation() || spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return needs;
   needs.device = spec.device().empty() ? manifest.device_name : spec.device();
-  if (OnlyRecords(spec) && needs.device == "auto") needs.device.clear();
+  const bool any_will_do = OnlyRecords(spec) || spec.mode() == v1::RunSpec::MODE_INVENTORY;
+  if (any_will_do && needs.device == "auto") needs.device.clear();
   // No backend is needed for cpu, so a backend's manifest can be tried there as it is.
   if (spec.device() != "cpu") needs.backend_import = manifest.backend_import;
   return needs;

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from tests.support.project import ROOT, forward
-from tools.contracts import EVIDENCE, processor
+from tools.contracts import EVIDENCE, processor, read_whole
 
 PACKAGED = ROOT / "contracts/pytorch"
 # Of a contract's entries. PyTorch has other kernels for some operators on some processors.
@@ -75,4 +75,4 @@ def test_each_packaged_contract_has_its_evidence():
     for path in PACKAGED.iterdir():
         facts = json.loads((EVIDENCE / path.name).read_text())
         assert facts["torch"].partition("+")[0] == path.stem
-        assert facts["contract_sha256"] == hashlib.sha256(path.read_bytes()).hexdigest()
+        assert facts["contract_sha256"] == hashlib.sha256(read_whole(path).encode()).hexdigest()

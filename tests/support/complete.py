@@ -53,7 +53,8 @@ def run_for_reach(folder: Path) -> dict[str, dict[str, Any]]:
     for dtype, checks in {"float32": "", **OTHER_DTYPES}.items():
         run = project.run("--dtype", dtype, "-k", checks, *BELOW_THE_LARGE_TIER)
         results.update(run.expect(0).result["results"])
-    return results
+    # NNPACK does not start on every processor.
+    return {case: record for case, record in results.items() if "/_nnpack" not in case}
 
 
 def reach_of(results: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:

@@ -122,10 +122,12 @@ absl::Status Agent::Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& fi
   v1::ExecutorRequest request;
   *request.mutable_probe()->mutable_dtypes() = task.dtypes();
   request.mutable_probe()->set_thorough(task.thorough());
+  request.mutable_probe()->set_inventory(task.inventory());
   auto& probes = *finish.mutable_probed()->mutable_probes();
   for (bool again = true; again;) {
     ASSIGN_OR_RETURN(const Answer answer, pool_.Ask(Use::kDevice, request, pool_.trial_limit()));
     probes.MergeFrom(answer.reply.probes().probes());
+    finish.mutable_probed()->mutable_overloads()->MergeFrom(answer.reply.probes().overloads());
     if (!answer.demise) break;
     // The executor names each probe as a trial: "KIND NAME".
     const std::string& name = answer.demise->trial;

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "worker/executor/base/text.h"
+#include "worker/executor/cases/inventory.h"
 #include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/messages.h"
 #include "worker/executor/options.h"
@@ -59,6 +60,8 @@ class Session {
                          {"deviceMemoryGb", std::stod(options_.device_memory_gb)},
                          {"pytorchVersion", options_.pytorch_version},
                          {"executorBuild", ExecutorBuild(options_)},
+                         {"gates", device_.Gates()},
+                         {"pythonVersion", options_.python_version},
                          {"precisionSettings", precision_settings_}};
     return {{"hello", {{"device", device}, {"corpusDir", options_.corpus}}}};
   }
@@ -84,6 +87,8 @@ class Session {
       return {{"catalog", {{"cases", Catalog(request["listCases"])}}}};
     if (request.contains("healthCheck"))
       return {{"health", {{"problem", device_.HealthProblem()}}}};
+    if (request.at("probe").value("inventory", false))
+      return {{"probes", {{"overloads", ListOverloads()}}}};
     Json probes = Json::array();
     for (const Probe& probe :
          RunProbes(device_, ProbeRequestFrom(request.at("probe")), runner_.settings(), progress_)) {
@@ -175,7 +180,7 @@ int RunAlone(Options options) {
     if (!file) throw std::runtime_error(Cat("cannot read ", options.cases_from));
     for (std::string word; file >> word;) options.cases.push_back(word);
   }
-  if (options.help || (options.cases.empty() && options.list.empty())) {
+  if (options.help || (options.cases.empty() && options.list.empty() && !options.overloads)) {
     std::fputs(kUsage, options.help ? stdout : stderr);
     return options.help ? 0 : 2;
   }
@@ -183,6 +188,8 @@ int RunAlone(Options options) {
   Session session(options, page);
   for (const Json& info : options.list.empty() ? Json::array() : session.Catalog(options.list))
     std::fputs(Line(info).c_str(), stdout);
+  for (const Json& overload : options.overloads ? ListOverloads() : Json::array())
+    std::fputs(Line(overload).c_str(), stdout);
   bool failed = false;
   for (const std::string& name : options.cases) {
     const size_t mark = name.find('#');

@@ -141,6 +141,9 @@ Json ToJson(const CaseInfo& info) {
   if (info.device_memory_mb > 0) json["deviceMemoryMb"] = info.device_memory_mb;
   if (info.host_memory_mb > 0) json["hostMemoryMb"] = info.host_memory_mb;
   if (!info.labels.empty()) json["labels"] = info.labels;
+  if (!info.gate.empty()) json["gate"] = info.gate;
+  if (!info.proven_gates.empty()) json["provenGates"] = info.proven_gates;
+  if (info.authored) json["authored"] = true;
   if (!info.not_run_reason.empty()) {
     json["notRunReason"] = info.not_run_reason;
     json["notRunDetail"] = info.not_run_detail;

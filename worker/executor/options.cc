@@ -54,6 +54,7 @@ Runs cases in this process, and prints a JSON line for each. Exits 1 if one fail
   --cases-from FILE       more cases, one a line
   --stop-at-failure       stop after the first case that fails
   --list DTYPE            print that dtype's cases instead
+  --overloads             print the dispatcher's overloads instead
   --corpus DIR            the recorded samples (the cache that `torchcts sync-opinfo` fills)
   --share-dir DIR         the folder that holds contracts/
   --serve                 take requests from a worker
@@ -63,6 +64,7 @@ Options ParseOptions(int argc, char** argv) {
   const std::map<std::string, bool Options::*> switches = {
       {"--help", &Options::help},
       {"-h", &Options::help},
+      {"--overloads", &Options::overloads},
       {"--serve", &Options::serve},
       {"--stop-at-failure", &Options::stop_at_failure}};
   const std::map<std::string, std::string Options::*> values = {
@@ -75,6 +77,7 @@ Options ParseOptions(int argc, char** argv) {
       {"--torch-build", &Options::torch_build},
       {"--own-build", &Options::own_build},
       {"--pytorch-version", &Options::pytorch_version},
+      {"--python-version", &Options::python_version},
       {"--hardware-name", &Options::hardware_name},
       {"--device-memory-gb", &Options::device_memory_gb}};
   Options options{.pytorch_version = TORCH_VERSION};
@@ -114,6 +117,7 @@ std::string ExecutorBuild(const Options& options) {
   return Hex(Stamp(LibraryOf(&ParseOptions), options.own_build) +
              Mix(Stamp(LibraryOf(&at::globalContext), options.torch_build)) +
              DigestOfFiles(ShareDir() / "contracts", ".jsonc") +
+             DigestOfFiles(ShareDir() / kScriptsFolder, ".jsonc") +
              DigestOfFiles(ShareDir() / shapes::kFolder, ".jsonc"));
 }
 

@@ -10,6 +10,7 @@ namespace torchcts {
 struct Options {
   bool help = false;
   bool serve = false;
+  bool overloads = false;
   bool stop_at_failure = false;
   std::string device = "cpu";
   std::string backend_library;
@@ -23,6 +24,7 @@ struct Options {
   std::string own_build;
   // From the Python host.
   std::string pytorch_version;
+  std::string python_version;
   std::string hardware_name;
   std::string device_memory_gb = "0";
 };

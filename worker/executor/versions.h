@@ -2,6 +2,7 @@
 // before it starts a build.
 #pragma once
 
+#include <string>
 #include <version>
 
 #if !defined(__cpp_lib_ranges) || !defined(__cpp_lib_ssize) || !defined(__cpp_lib_erase_if) || \
@@ -22,5 +23,26 @@ namespace torchcts {
 
 template <class Type>
 concept IsDefined = requires { sizeof(Type); };
+
+// Later versions have no named tensors. " [N, C]", or "" if its axes have no names.
+template <class Tensor>
+std::string NamesOf(const Tensor& tensor) {
+  std::string text;
+  if constexpr (requires { tensor.names(); }) {
+    if (!tensor.has_names()) return text;
+    for (const auto& name : tensor.names())
+      text.append(text.empty() ? " [" : ", ").append(name.symbol().toUnqualString());
+    text += ']';
+  }
+  return text;
+}
+
+template <class Tensor>
+Tensor WithoutNames(const Tensor& tensor) {
+  if constexpr (requires { tensor.names(); }) {
+    if (tensor.has_names()) return tensor.rename({});
+  }
+  return tensor;
+}
 
 }  // namespace torchcts

@@ -100,6 +100,30 @@ TEST_F(ContractTest, LoadsByVersionAndFailsClosed) {
   EXPECT_THAT(Contract::Load(folder_, "2.9.0").status().message(), HasSubstr("collected on"));
 }
 
+TEST_F(ContractTest, AFileMayHoldOnlyItsDifferences) {
+  AddResult("opinfo/add/forward/bool", v1::STATUS_PASS);
+  AddResult("opinfo/mul/forward/bool", v1::STATUS_PASS);
+  ASSERT_TRUE(WriteFile(folder_ / "2.9.0.json", R"({"base": "2.12.1", "pytorch_version": "2.9.0",
+      "keys": {"mul": null, "sub": "+..............."}})")
+                  .ok());
+  EXPECT_THAT(Contract::Load(folder_, "2.9.0").status().message(), HasSubstr("2.12.1.json"));
+  ASSERT_TRUE(WriteFile(folder_ / "2.12.1.json", Build().value()).ok());
+  EXPECT_THAT(Contract::Load(folder_, "2.9.0").value().SupportedKeys(),
+              ElementsAre(testing::Key("add"), testing::Key("sub")));
+}
+
+TEST_F(ContractTest, AWitnessIsARecordedCaseWhereThereIsOne) {
+  AddResult("opinfo/a/forward/bool", v1::STATUS_PASS).add_covers("aten::x");
+  cases_.back().mutable_info()->set_authored(true);
+  const auto witness = [&] {
+    const Contract contract = Contract::Parse(Build().value()).value();
+    return contract.witnesses().at("aten::x");
+  };
+  EXPECT_THAT(witness(), testing::FieldsAre("opinfo/a/forward", 2, true));
+  AddResult("opinfo/b/forward/bool", v1::STATUS_PASS).add_covers("aten::x");
+  EXPECT_THAT(witness(), testing::FieldsAre("opinfo/b/forward", 2, false));
+}
+
 TEST_F(ContractTest, ANightlyHasOnlyWhatWasCollectedOnIt) {
   AddResult("opinfo/add/forward/bool", v1::STATUS_PASS);
   const std::string text = Build().value();

@@ -25,6 +25,7 @@ constexpr std::string_view kContract = R"({
   "format_version": 1, "pytorch_version": "2.12.1", "dtypes": ["float32", "float16", "int64"],
   "keys": {"add": "+++", "div.floor_rounding": "+++", "linalg.svd": "+-?"},
   "operators": {"add": "add", "div.floor_rounding": "div", "linalg.svd": "linalg.svd"},
+  "witnesses": {},
   "overloads": {"aten::add.out": "+++", "aten::linalg_svd": "+..", "aten::linalg_svd.U": "+.."}})";
 
 class PlannerTest : public testing::Test {
@@ -91,6 +92,22 @@ class PlannerTest : public testing::Test {
   std::map<std::string, Catalog> catalogs_;
   const Contract contract_ = Contract::Parse(kContract).value();
 };
+
+TEST_F(PlannerTest, AVendorsCaseNeedsItsGateAndARunOnItsHardware) {
+  constexpr std::string_view kId = "generated/conv/reference/float32";
+  v1::CaseInfo& info = Add(kId);
+  info.set_contract_key("");
+  info.set_gate("cuda+rocm");
+  info.add_proven_gates("cuda");
+  device_.add_gates("mps");
+  EXPECT_EQ(Fate(kId), "FILTERED backend_gate_mismatch");
+  device_.set_gates(0, "cuda");
+  EXPECT_EQ(Fate(kId), "RUN");
+  device_.set_gates(0, "rocm");
+  EXPECT_EQ(Fate(kId), "FILTERED pending_backend_pack");
+  spec_.set_run_pending(true);
+  EXPECT_EQ(Fate(kId), "RUN");
+}
 
 TEST_F(PlannerTest, TheFirstReasonWins) {
   constexpr std::string_view kId = "multi_device/add/copy/float32";

@@ -24,7 +24,7 @@ inline constexpr char kManifest[] = R"({"manifest_version": 1, "device_name": "c
     "capabilities": {"inference": true}, "supported_dtypes": {"torch.float32": true}})";
 inline constexpr char kContract[] =
     R"({"format_version": 1, "pytorch_version": "2.12.1", "dtypes": [],
-    "keys": {}, "operators": {}, "overloads": {}})";
+    "keys": {}, "operators": {}, "overloads": {}, "witnesses": {}})";
 
 inline std::string CaseId(int number) {
   return absl::StrCat("opinfo/op", number, "/forward/float32");

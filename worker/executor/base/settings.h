@@ -52,6 +52,12 @@ struct Settings {
   std::string manifest_json;
 
   bool Claims(Dtype dtype) const { return std::ranges::count(claimed_dtypes, dtype) > 0; }
+  // Beside a case's own. Indices and masks come with every dtype, and so do a complex one's parts.
+  bool Admits(Dtype dtype, Dtype tested) const {
+    if (c10::isFloat8Type(dtype)) return Claims("fp8");
+    return dtype == tested || dtype == Dtype::Long || dtype == Dtype::Bool ||
+           dtype == c10::toRealValueType(tested) || Claims(dtype);
+  }
   bool Claims(std::string_view capability) const {
     return !capabilities || std::ranges::count(*capabilities, capability) > 0;
   }

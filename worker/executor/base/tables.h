@@ -10,6 +10,8 @@ namespace torchcts {
 
 using Json = nlohmann::json;
 
+inline constexpr std::string_view kScriptsFolder = "contracts/scripts";
+
 // Call it once, before any table is read: the folder that holds contracts/ and worker/.
 void SetShareDir(const std::filesystem::path& folder);
 const std::filesystem::path& ShareDir();

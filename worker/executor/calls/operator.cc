@@ -10,6 +10,7 @@ namespace torchcts {
 namespace {
 
 constexpr std::string_view kForeach = "_foreach_";
+constexpr std::string_view kDefault = ".default";
 
 // Base name -> overload names. TorchScript's own operators are not in the dispatcher.
 const std::map<std::string, std::set<std::string>>& Overloads() {
@@ -164,6 +165,25 @@ std::vector<const Operator*> Family(const std::string& family) {
     }
   }
   return members;
+}
+
+std::vector<c10::OperatorHandle> OverloadsOf(const std::string& base) {
+  std::vector<c10::OperatorHandle> handles;
+  for (const std::string& overload : Overloads().at(base)) {
+    const auto handle = c10::Dispatcher::singleton().findSchema({Cat(kNamespace, base), overload});
+    if (handle) handles.push_back(*handle);
+  }
+  return handles;
+}
+
+std::string SubjectName(const std::string& overload) {
+  return Cat(overload.substr(kNamespace.size()),
+             overload.find('.') == std::string::npos ? kDefault : "");
+}
+
+std::string OverloadOfSubject(std::string name) {
+  if (name.ends_with(kDefault)) name.resize(name.size() - kDefault.size());
+  return Cat(kNamespace, name);
 }
 
 std::vector<std::string> AllRuleNames() {

@@ -84,6 +84,14 @@ const Operator* FindOperator(const std::string& name);
 // The overloads that share a family: add.Tensor, add.out, add_.Scalar, _foreach_add.List.
 std::vector<const Operator*> Family(const std::string& family);
 
+// Those of one name, such as "add", with no cost for their rules.
+std::vector<c10::OperatorHandle> OverloadsOf(const std::string& base);
+
+// The operator part of a case's id. ".default" keeps an overload's name apart from an OpInfo's.
+std::string SubjectName(const std::string& overload);
+// The reverse.
+std::string OverloadOfSubject(std::string name);
+
 // Every family and "family.overload" of this PyTorch, as rules name them.
 std::vector<std::string> AllRuleNames();
 

@@ -11,21 +11,10 @@
 namespace torchcts {
 namespace {
 
-constexpr std::string_view kDefault = ".default";
 // A twin draws on further relatives until it has this many calls.
 constexpr size_t kEnoughCalls = 16;
 
 std::string ShortName(const Operator& op) { return op.name.substr(kNamespace.size()); }
-
-// ".default" keeps an overload's name apart from an OpInfo's.
-std::string SubjectName(const Operator& op) {
-  return Cat(ShortName(op), op.handle.schema().overload_name().empty() ? kDefault : "");
-}
-
-const Operator* OperatorOf(std::string name) {
-  if (name.ends_with(kDefault)) name.resize(name.size() - kDefault.size());
-  return FindOperator(Cat(kNamespace, name));
-}
 
 std::string FormOf(const Operator& op, const Group* recorded) {
   if (op.foreach) return "foreach";
@@ -73,7 +62,7 @@ void AddTwins(const std::vector<Sample>& sources, const Operator& op, Subject& s
 
 void AddFamilyNames(const Operator& member, std::set<std::string>& names) {
   for (const Operator* op : Family(member.family)) {
-    if (!op->rules.Has(Rule::kCpuOnly)) names.insert(SubjectName(*op));
+    if (!op->rules.Has(Rule::kCpuOnly)) names.insert(SubjectName(op->name));
   }
 }
 
@@ -82,6 +71,28 @@ void AddFamilyNames(const Operator& member, std::set<std::string>& names) {
 bool IsBulky(const Call& call) {
   return std::ranges::any_of(
       call.operands, [](const Operand& operand) { return operand.values.numel() > 1 << 16; });
+}
+
+std::set<std::string> AuthoredOverloads() {
+  std::set<std::string> names;
+  const auto add = [&](const Json& calls, bool with_twins) {
+    for (const Json& entry : calls) {
+      // One dtype shows which twins a call carries over to.
+      const auto dtype = std::ranges::find_if(TestedDtypes().rbegin(), TestedDtypes().rend(),
+                                              [&](Dtype each) { return IsForDtype(entry, each); });
+      for (const Sample& sample : AuthoredSamples(Json::array({entry}), *dtype)) {
+        names.insert(sample.call.op->name);
+        if (!with_twins) continue;
+        for (const Operator* twin : Family(sample.call.op->family)) {
+          if (!names.contains(twin->name) && MakeTwin(sample.call, *twin)) names.insert(twin->name);
+        }
+      }
+    }
+  };
+  add(Table("overloads"), true);
+  add(Table("random"), true);
+  for (const Json& calls : Table("primitives")) add(calls, false);
+  return names;
 }
 
 std::filesystem::path Library::CorpusPath(Dtype dtype) const {
@@ -128,7 +139,7 @@ std::optional<Subject> Library::Load(Subject::Kind kind, const std::string& name
   }
   if (kind == Subject::kPrimitive) {
     subject.samples = AuthoredSamples(Table("primitives").value(name, Json::array()), dtype);
-  } else if (const Operator* op = OperatorOf(name)) {
+  } else if (const Operator* op = FindOperator(OverloadOfSubject(name))) {
     subject.op = op->name;
     if (kind == Subject::kOverload) {
       LoadOverload(*op, subject);
@@ -146,6 +157,7 @@ std::optional<Subject> Library::LoadRecorded(Subject subject) {
   subject.group = corpus.Find(subject.kind == Subject::kOpInfo ? "opinfo" : "errors", subject.name);
   if (subject.group == nullptr) return std::nullopt;
   subject.op = subject.group->op;
+  subject.has_recorded_calls = true;
   subject.samples = corpus.Samples(*subject.group);
   for (size_t i = 0; i < subject.samples.size(); ++i) {
     const Sample& sample = subject.samples[i];
@@ -169,6 +181,7 @@ void Library::LoadOverload(const Operator& op, Subject& subject) {
   std::erase_if(authored,
                 [&](const Sample& sample) { return has_opinfo && sample.call.op != &op; });
   AddTwins(authored, op, subject);
+  const size_t from_tables = subject.samples.size();
   if (has_opinfo) return;
 
   std::vector<const Operator*> sources = Family(op.family);
@@ -181,6 +194,7 @@ void Library::LoadOverload(const Operator& op, Subject& subject) {
       AddTwins(corpus.Samples(*group), op, subject);
     }
   }
+  subject.has_recorded_calls = subject.samples.size() > from_tables;
 }
 
 }  // namespace torchcts

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,10 +39,15 @@ struct Subject {
   std::vector<size_t> variable;
   // Raises Trial::max_bytes, for calls that are large on purpose.
   size_t max_bytes = 0;
+  // Some come from PyTorch's samples, and not from our tables.
+  bool has_recorded_calls = false;
 };
 
 // A few samples have millions of elements. They run forward as they are, and no further.
 bool IsBulky(const Call& call);
+
+// The overloads that a call in our tables names, or carries over to. It reads no corpus.
+std::set<std::string> AuthoredOverloads();
 
 // Finds subjects in the corpus folder and the authored tables. Throws if a corpus is unusable.
 class Library {

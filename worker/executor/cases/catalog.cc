@@ -129,6 +129,7 @@ class SubjectCases {
                   ContractKey(subject_, check)};
     info.defines_contract =
         check.plain && check.expect <= Trial::kSeeding && check.derivative == Trial::kFirst;
+    info.authored = info.defines_contract && !subject_.has_recorded_calls;
     info.group = Cat(subject_.name, '/', dtype);
     info.large_tensor_mb = static_cast<int>(
         check.large_elements * static_cast<double>(c10::elementSize(subject_.dtype)) / 0x1p20);

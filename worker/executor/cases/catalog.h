@@ -29,6 +29,9 @@ struct CaseInfo {
   int device_memory_mb = 0;
   int host_memory_mb = 0;
   std::vector<std::string> labels;
+  std::string gate;
+  std::vector<std::string> proven_gates;
+  bool authored = false;
 };
 
 // Runs no operator under test, so it cannot crash in one. The cases of one subject are together.

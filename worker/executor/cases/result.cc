@@ -19,15 +19,15 @@ int Gravity(const Failure& failure) {
 void CaseResult::Add(const std::string& trial, const Call& call, const Verdict& verdict) {
   if (!verdict.left_out.empty())
     return LeaveOut(trial, Describe(call), verdict.left_out, verdict.detail);
-  Count(verdict);
-  if (!verdict.finding || verdict.finding->error_type == "AssertionError")
-    covers.insert(call.op->name);
+  Count(verdict, call.op->name);
   if (!verdict.finding) return;
   AddFailure({trial, Describe(call), DescribeShapes(call), call.op->name, *verdict.finding});
 }
 
-void CaseResult::Count(const Verdict& verdict) {
+void CaseResult::Count(const Verdict& verdict, const std::string& overload) {
   ++trials;
+  if (!overload.empty() && (!verdict.finding || verdict.finding->error_type == "AssertionError"))
+    covers.insert(overload);
   execution = std::max(execution, verdict.execution);
   precision.Merge(verdict.precision);
   if (!verdict.finding) return;

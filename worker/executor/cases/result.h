@@ -43,8 +43,8 @@ struct CaseResult {
   enum Wants { kNothing, kPythonHost, kNewProcess } wants = kNothing;
 
   void Add(const std::string& trial, const Call& call, const Verdict& verdict);
-  // For a trial that was judged. Its failure is not added.
-  void Count(const Verdict& verdict);
+  // For a trial that was judged, and the overload that it covers, if any. Its failure is not added.
+  void Count(const Verdict& verdict, const std::string& overload);
   void AddFailure(Failure failure);
   void LeaveOut(const std::string& trial, const std::string& call, const std::string& reason,
                 const std::string& detail);

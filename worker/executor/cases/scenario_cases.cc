@@ -5,6 +5,7 @@
 #include "worker/executor/device/footprint.h"
 #include "worker/executor/device/python_bridge.h"
 #include "worker/executor/scenarios/all.h"
+#include "worker/executor/scenarios/scripted.h"
 #include "worker/executor/scenes/divergence.h"
 #include "worker/executor/scenes/python.h"
 #include "worker/executor/scenes/scene_judge.h"
@@ -37,6 +38,19 @@ CaseInfo InfoOf(const Scenario& scenario, const std::string& op, const std::stri
           .tensor_mb = scenario.tensor_mb,
           .device_memory_mb = scenario.device_mb,
           .host_memory_mb = kHostCopies * scenario.device_mb};
+}
+
+CaseInfo InfoOfScripts(const Scenario& scenario, const std::string& dtype) {
+  CaseInfo info = InfoOf(scenario, scenario.op, dtype);
+  info.op = scenario.overload;
+  info.overloads = {scenario.overload};
+  info.gate = scenario.gate;
+  info.proven_gates = scenario.proven_gates;
+  info.authored = true;
+  info.defines_contract =
+      info.gate.empty() || std::ranges::any_of(Split(info.gate, '+'), IsCpuGate);
+  if (info.defines_contract) info.contract_key = scenario.overload + ":script";
+  return info;
 }
 
 // Throws what the function raised.
@@ -105,6 +119,9 @@ void ListScenarios(Library& library, Dtype dtype, std::vector<CaseInfo>& cases) 
       }
     }
   }
+  for (const auto& [overload, scenario] : ScriptedScenarios()) {
+    if (HasDtype(scenario.dtypes, dtype)) cases.push_back(InfoOfScripts(scenario, name));
+  }
 }
 
 std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly, const Bench& bench) {
@@ -148,14 +165,18 @@ std::optional<Scenario> FindScenario(const std::string& id) {
                     .python = "custom:run"};
   }
   const std::optional<Dtype> dtype = FindDtype(parts[3]);
-  for (const Scenario& scenario : AllScenarios()) {
-    if (scenario.check == parts[2] && scenario.suite == parts[0] &&
-        (scenario.op == parts[1] || !scenario.each.empty()) &&
-        (dtype ? HasDtype(scenario.dtypes, *dtype) : scenario.dtypes == parts[3])) {
-      return scenario;
-    }
+  const auto fits = [&](const Scenario& scenario) {
+    return scenario.check == parts[2] && scenario.suite == parts[0] &&
+           (scenario.op == parts[1] || !scenario.each.empty()) &&
+           (dtype ? HasDtype(scenario.dtypes, *dtype) : scenario.dtypes == parts[3]);
+  };
+  // Other cases do not wait for the scripts to be read.
+  if (parts[2] == kScriptedCheck || parts[2] == kReferenceCheck) {
+    const auto found = ScriptedScenarios().find(OverloadOfSubject(parts[1]));
+    if (found != ScriptedScenarios().end() && fits(found->second)) return found->second;
   }
-  return std::nullopt;
+  const auto found = std::ranges::find_if(AllScenarios(), fits);
+  return found == AllScenarios().end() ? std::nullopt : std::optional(*found);
 }
 
 void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench bench,
@@ -171,21 +192,22 @@ void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench ben
   setup.device = &bench.device;
   for (const Act& act : acts) {
     bench.progress.BeginTrial(act.name);
+    bench.progress.SetCall(act.call);
     setup.trial = act.name;
     setup.seed = Hash(Cat(request.id, '#', act.name), bench.settings.seed);
     const Verdict verdict = JudgeAct(scenario, act.play, setup, bench);
     if (!verdict.left_out.empty()) {
-      result.LeaveOut(act.name, "", verdict.left_out, verdict.detail);
+      result.LeaveOut(act.name, act.call, verdict.left_out, verdict.detail);
       continue;
     }
-    result.Count(verdict);
+    result.Count(verdict, scenario.overload);
     bench.progress.Enter(TrialStage::kDevice);
     const bool healthy = !verdict.device_raised || bench.device.HealthProblem().empty();
     if (verdict.finding) {
-      Failure failure{.trial = act.name, .finding = *verdict.finding};
+      Failure failure{act.name, act.call, "", scenario.overload, *verdict.finding};
       // A compiled graph's operators are not the ones that a trial of its own would run.
       if (healthy && scenario.kind == Scenario::kCompared && scenario.suite != "compiler" &&
-          result.failed_trials <= kTracedFailures) {
+          scenario.overload.empty() && result.failed_trials <= kTracedFailures) {
         NameDivergence(act, setup, bench, failure);
       }
       result.AddFailure(std::move(failure));

@@ -139,6 +139,17 @@ Device::Device(const std::string& name) {
 
 std::string Device::TypeName() const { return NameOf(device_.type()); }
 
+bool IsCpuGate(const std::string& gate) { return gate == "cpu_build" || gate == "fbgemm"; }
+
+std::vector<std::string> Device::Gates() const {
+  if (device_.is_privateuseone()) return {"privateuse1"};
+  if (device_.is_cuda() && at::detail::getCUDAHooks().hasROCM()) return {"rocm"};
+  if (!device_.is_cpu()) return {TypeName()};
+  if (std::ranges::count(at::Context::supportedQEngines(), at::QEngine::FBGEMM) == 0)
+    return {"cpu_build"};
+  return {"cpu_build", "fbgemm"};
+}
+
 void Device::Seed(uint64_t seed) const {
   try {
     at::Generator generator = at::globalContext().defaultGenerator(device_);

@@ -24,6 +24,9 @@ void LoadBackendLibrary(const std::string& path);
 // Switches off TF32 and its kin, and says what it did.
 std::vector<std::string> DisableReducedPrecision();
 
+// Whether a CPU may have that gate.
+bool IsCpuGate(const std::string& gate);
+
 class Device {
  public:
   // "cpu", "cuda:1", a PrivateUse1 name, or "auto" for the only accelerator. Throws DeviceError,
@@ -33,6 +36,8 @@ class Device {
   // Always indexed, but for the CPU.
   c10::Device get() const { return device_; }
   std::string TypeName() const;
+  // As in DeviceInfo.
+  std::vector<std::string> Gates() const;
   int count() const { return count_; }
   // False for a lazy or tiled device, whose every tensor claims to be contiguous.
   bool has_strides() const { return has_strides_; }

@@ -16,13 +16,6 @@ namespace {
 
 Verdict LeaveOut(const char* reason, std::string detail) { return {reason, std::move(detail)}; }
 
-// Indices and masks come with every dtype, and so do a complex dtype's parts.
-bool IsClaimed(Dtype dtype, const Bench& bench) {
-  if (c10::isFloat8Type(dtype)) return bench.settings.Claims("fp8");
-  return dtype == bench.dtype || dtype == Dtype::Long || dtype == Dtype::Bool ||
-         dtype == c10::toRealValueType(bench.dtype) || bench.settings.Claims(dtype);
-}
-
 std::optional<Verdict> CheckClaims(const Call& call, const Outcome& reference, const Bench& bench) {
   std::vector<const at::Tensor*> tensors;
   for (const Operand& operand : call.operands) {
@@ -35,7 +28,7 @@ std::optional<Verdict> CheckClaims(const Call& call, const Outcome& reference, c
     if (!exempt) tensors.push_back(&output.values);
   }
   for (const at::Tensor* tensor : tensors) {
-    if (!IsClaimed(tensor->scalar_type(), bench)) {
+    if (!bench.settings.Admits(tensor->scalar_type(), bench.dtype)) {
       return LeaveOut("dtype_not_listed",
                       Cat("it needs ", DtypeName(tensor->scalar_type()), ", which is not claimed"));
     }

@@ -2,6 +2,7 @@
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/scenarios/all.h"
+#include "worker/executor/scenes/script_values.h"
 
 namespace torchcts {
 namespace {
@@ -89,23 +90,9 @@ Tensor OnTwo(Matrices& m, bool second_is_sparse, c10::IntArrayRef sizes, Functio
 // What its dense form does not tell. Later operators rely on it.
 void CheckStructure(Scene& scene, const Tensor& result) {
   if (result.layout() == c10::kStrided) return;
-  const Tensor host = result.detach().cpu();
-  const bool by_rows = host.layout() == c10::kSparseCsr || host.layout() == c10::kSparseBsr;
-  const std::optional<Finding> problem = Catch([&] {
-    if (host.is_sparse()) {
-      CallForAll("_validate_sparse_coo_tensor_args",
-                 {host._indices(), host._values(), host.sizes(), host.is_coalesced()});
-    } else {
-      CallForAll("_validate_sparse_compressed_tensor_args",
-                 {by_rows ? host.crow_indices() : host.ccol_indices(),
-                  by_rows ? host.col_indices() : host.row_indices(), host.values(), host.sizes(),
-                  host.layout()});
-    }
-  });
-  scene.Require(!problem, "the result is malformed: " + problem.value_or(Finding()).message,
-                "wrong_layout");
-  const bool blocks = host.layout() == c10::kSparseBsr || host.layout() == c10::kSparseBsc;
-  scene.Require(!blocks || host.values().sizes().slice(1) == c10::IntArrayRef({2, 2}),
+  RequireWellFormed(scene, result);
+  const bool blocks = result.layout() == c10::kSparseBsr || result.layout() == c10::kSparseBsc;
+  scene.Require(!blocks || result.values().sizes().slice(1) == c10::IntArrayRef({2, 2}),
                 "the result's blocks are not 2 by 2", "wrong_layout");
 }
 

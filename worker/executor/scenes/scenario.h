@@ -11,6 +11,8 @@ namespace torchcts {
 struct Act {
   std::string name;
   Play play;
+  // For a script: its text.
+  std::string call;
 };
 
 struct Scenario {
@@ -41,6 +43,13 @@ struct Scenario {
   std::string python_trials;
   // In place of `op`: it has a case for each group of this kind in the corpus.
   std::string each;
+
+  // For scripts: the overload that they cover, and the reference of ours that stands for it.
+  std::string overload;
+  std::string reference;
+  // As in CaseInfo.
+  std::string gate;
+  std::vector<std::string> proven_gates;
 };
 
 using Scenarios = std::vector<Scenario>;

@@ -64,6 +64,10 @@ void Scene::Show(const std::string& name, const at::Tensor& tensor, const std::s
                            category});
 }
 
+void Scene::Tell(const std::string& name, const std::string& fact) {
+  record_.shown.push_back({.output = {.name = name}, .fact = fact});
+}
+
 void Scene::Expect(const std::string& name, const at::Tensor& tensor, const at::Tensor& expected,
                    const std::string& category) {
   record_.shown.push_back(

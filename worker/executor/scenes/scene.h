@@ -34,6 +34,8 @@ struct Record {
     std::string category;
     // Undefined: it is to be what CPU showed in its place.
     at::Tensor expected;
+    // In place of values.
+    std::string fact;
   };
   std::vector<Shown> shown;
   // How many requirements were tested, and those that did not hold.
@@ -89,6 +91,8 @@ class Scene {
 
   // It must be on the device, and be what CPU shows at this point. It is read at once.
   void Show(const std::string& name, const at::Tensor& tensor, const std::string& category = "");
+  // What is no tensor, as text. It must be what CPU tells, unless a side cannot tell and gives "".
+  void Tell(const std::string& name, const std::string& fact);
   // It must be `expected`, which the scenario has worked out on the host.
   void Expect(const std::string& name, const at::Tensor& tensor, const at::Tensor& expected,
               const std::string& category = "exact");

@@ -71,6 +71,11 @@ Assessment AssessRecord(const Record& reference, const Record& actual, const std
       assessment.findings.push_back({"wrong_shape", Cat("it gave ", name, ", and CPU did not")});
       return assessment;
     }
+    if (!own && !shown.fact.empty() && !reference.shown[i].fact.empty() &&
+        shown.fact != reference.shown[i].fact) {
+      assessment.findings.push_back(
+          {"wrong_value", Cat(name, " is ", shown.fact, "; expected ", reference.shown[i].fact)});
+    }
     const Output expected =
         own ? Output{.name = name, .values = shown.expected} : reference.shown[i].output;
     std::optional<Finding> finding = JudgeForm(expected, shown.output);
