@@ -44,7 +44,7 @@ int Main(int argc, char** argv) {
   for (const auto add :
        {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand,
         AddPathShapesCommand, AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand,
-        AddContractsCommand, AddDoctorCommand, AddCompletionsCommand}) {
+        AddContractsCommand, AddCoverageCommand, AddDoctorCommand, AddCompletionsCommand}) {
     add(app, exit_code);
   }
   const size_t local_commands = app.get_subcommands({}).size();

@@ -10,6 +10,7 @@
 #include "cli/exit_code.h"
 #include "cli/run_options.h"
 #include "cli/summary.h"
+#include "cli/undefined_results.h"
 #include "proto/shared/paths.h"
 #include "proto/shared/text.h"
 #include "server/plan/contract.h"
@@ -21,6 +22,7 @@ struct RecordOptions {
   v1::RunSpec::Mode mode;
   std::vector<std::string> dtypes;
   ServiceOptions service = {.worker = {.device = "cpu"}};
+  bool discover = false;
 };
 
 struct VersionListener final : RunObserver {
@@ -65,7 +67,9 @@ int Record(RecordOptions options) {
                    options.dtypes.empty() ? "every dtype" : absl::StrJoin(options.dtypes, ", "));
   if (options.mode == v1::RunSpec::MODE_SYNC_SAMPLES) {
     console.Print(absl::StrCat("Recorded the samples of ", what, "."));
-    return kExitOk;
+    options.service.workers = DefaultCpuWorkers();
+    return options.discover ? DiscoverUndefinedResults(options.service, options.dtypes, console)
+                            : kExitOk;
   }
   const int code =
       is_private ? EnsureContract(options.service, listener.version, console) : kExitOk;
@@ -81,6 +85,10 @@ void AddRecordCommand(CLI::App& command, v1::RunSpec::Mode mode, int& exit_code)
   command.add_option("--dtype", options->dtypes, "Only this dtype. Repeatable")
       ->type_name("NAME")
       ->allow_extra_args(false);
+  if (mode == v1::RunSpec::MODE_SYNC_SAMPLES) {
+    command.add_flag("--discover-ieee754-undefined", options->discover,
+                     "Also list the operators whose result on CPU is undefined for NaN or Inf");
+  }
   AddServiceFlags(command, options->service.server, options->service.worker.python);
   command.callback([options, &exit_code] { exit_code = Record(*options); });
 }

@@ -41,8 +41,6 @@ constexpr Refusal kPytestFlags[] = {
 };
 
 constexpr Refusal kUnbuilt[] = {
-    {"--discover-ieee754-undefined", "leave it out to record the samples again"},
-    {"coverage", "each result's `covers` names the overloads that it judged"},
     {"triage", "each failure shows the command that reruns it"},
 };
 
