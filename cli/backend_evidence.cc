@@ -76,6 +76,15 @@ absl::StatusOr<std::vector<std::string>> ChooseGates(const EvidenceOptions& opti
                                        {{"-", "_"}}));
     }
   }
+  std::vector<std::string_view> known = {"cuda", "rocm",        "mps",    "xpu",
+                                         "xla",  "privateuse1", "fbgemm", "cpu_build",
+                                         "cpu",  "quantized",   "any",    "all"};
+  known.insert(known.end(), device.gates().begin(), device.gates().end());
+  for (const std::string& gate : asked) {
+    if (Contains(known, gate)) continue;
+    return absl::InvalidArgumentError(absl::StrCat("--backend-gate: there is no gate ",
+                                                   Quoted(gate), "; ", SuggestName(gate, known)));
+  }
   const bool on_cpu = device.device_name() == "cpu";
   const bool all = asked.empty() || asked.contains("all") || asked.contains("any") ||
                    (on_cpu && (asked.contains("cpu") || asked.contains("quantized")));
@@ -155,7 +164,10 @@ json SourceOf(const EvidenceOptions& options, const v1::DeviceInfo& device) {
       {"pytorch_version", device.pytorch_version()},
       {"requested_device", device.device_name()},
       {"runtime_modifications", labels},
-      {"torch_build", {{"executor_build", device.executor_build()}}},
+      {"torch_build",
+       {{"executor_build", device.executor_build()},
+        {"backend_import", device.backend_import()},
+        {"backend_build", device.backend_build()}}},
       {"torchcts_version", kVersion}};
 }
 

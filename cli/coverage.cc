@@ -55,6 +55,8 @@ class Coverage {
     std::optional<Standings> standings;
     if (file.ok()) {
       ASSIGN_OR_RETURN(standings, Standings::Read(*file));
+    } else {
+      console_.Print(absl::StrCat("No backend is reported on: ", file.status().message()));
     }
     const Documents documents = AuditDocuments(audit, standings ? &*standings : nullptr);
     return Write(documents, documents.at("summary.md"));

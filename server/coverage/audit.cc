@@ -1,6 +1,5 @@
 #include "server/coverage/audit.h"
 
-#include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -46,6 +45,18 @@ void FindCase(const Contract& contract, Surface& surface) {
   }
 }
 
+// A wildcard gives way to an entry that names the overload, and holds only for its own kind.
+const Exclusion* FindExclusion(const v1::Overload& overload,
+                               std::span<const Exclusion> exclusions) {
+  const Exclusion* wildcard = nullptr;
+  for (const Exclusion& exclusion : exclusions) {
+    if (std::ranges::count(exclusion.matched, overload.name()) == 0) continue;
+    if (exclusion.match == "exact") return &exclusion;
+    if (wildcard == nullptr && exclusion.surface == overload.kind()) wildcard = &exclusion;
+  }
+  return wildcard;
+}
+
 void AddAbsent(const Contract& contract, std::span<const Exclusion> exclusions, Audit& audit) {
   std::set<std::string> absent;
   for (const auto& [name, witness] : contract.witnesses()) absent.insert(name);
@@ -64,7 +75,8 @@ void WarnOf(const Exclusion& exclusion, const std::vector<std::string>& excluded
   const auto warn = [&](const auto&... parts) {
     audit.warnings.push_back(absl::StrCat("exclusion ", Quoted(exclusion.name), " ", parts...));
   };
-  if (excluded.empty()) warn("has no effect: all that it matches has a case or another reason");
+  if (excluded.empty())
+    warn("has no effect: all that it matches has a case, another reason or another surface kind");
   if (exclusion.match != "exact" && !excluded.empty()) {
     warn("gives one reason for each of ", absl::StrJoin(excluded, ", "));
   }
@@ -87,10 +99,6 @@ int Audit::CountRelevant() const {
 Audit MakeAudit(std::span<const v1::Overload> overloads, const Contract& contract,
                 std::span<const Exclusion> exclusions, absl::CivilDay today) {
   Audit audit = {.pytorch_version = contract.pytorch_version()};
-  absl::flat_hash_map<std::string_view, const Exclusion*> first_match;
-  for (const Exclusion& exclusion : exclusions) {
-    for (const std::string& name : exclusion.matched) first_match.try_emplace(name, &exclusion);
-  }
   absl::flat_hash_map<const Exclusion*, std::vector<std::string>> excluded;
   for (const v1::Overload& overload : overloads) {
     Surface& surface = audit.surfaces.emplace_back(overload, "unknown");
@@ -98,11 +106,11 @@ Audit MakeAudit(std::span<const v1::Overload> overloads, const Contract& contrac
     if (!surface.case_id.empty()) continue;
     if (overload.kind() == "not_backend_relevant") {
       surface.status = "not_backend_relevant";
-    } else if (const auto found = first_match.find(overload.name()); found != first_match.end()) {
-      surface.exclusion = *found->second;
+    } else if (const Exclusion* found = FindExclusion(overload, exclusions)) {
+      surface.exclusion = *found;
       surface.exclusion->matched.clear();
-      surface.status = found->second->status;
-      excluded[found->second].push_back(overload.name());
+      surface.status = found->status;
+      excluded[found].push_back(overload.name());
     } else if (contract.witnesses().contains(overload.name())) {
       audit.warnings.push_back(
           absl::StrCat("the contract has a case for ", overload.name(), ", whose call is gone"));

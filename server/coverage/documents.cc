@@ -79,8 +79,8 @@ std::string BackendSummary(const Audit& audit, const Standings& standings) {
       CountField(metadata, "semantic_level"), " on PyTorch ", MarkdownCode(version),
       FlagField(metadata, "session_completed") ? "" : ", which did not finish",
       ContractVersion(version) == audit.pytorch_version ? "" : ", which is not the audited one",
-      ". Its passing cases called ", standings.passed(), " overloads, ", standings.only_refused(),
-      " of them only to see them refuse a call.\n\n",
+      ". Its passing cases ", standings.is_declared() ? "declare " : "called ", standings.passed(),
+      " overloads, ", standings.only_refused(), " of them only to see them refuse a call.\n\n",
       MarkdownTable({"Standing", "Overloads", "Core ATen"}, CountsBy(audit, [&](const Surface& s) {
                       return s.is_relevant() ? NameOf(standings.Of(s.overload.name()).standing)
                                              : "";
@@ -120,6 +120,7 @@ void AddBackend(const Audit& audit, const Standings& standings, Documents& docum
   documents["backend.json"] = JsonFile("backend", audit.pytorch_version,
                                        {{"device_name", Field(standings.metadata(), "device_name")},
                                         {"called_by_passing_cases", standings.passed()},
+                                        {"is_declared", standings.is_declared()},
                                         {"only_refused", standings.only_refused()},
                                         {"entries", entries}});
 }

@@ -209,22 +209,30 @@ class StoreReader {
   std::vector<std::string> problems_;
 };
 
-bool Holds(const Store& store, json source, const Evidence& evidence) {
-  const json id = source["source_id"];
-  json fresh = evidence.source;
-  for (const char* key : {"source_id", "collected_at", "backends"}) {
-    source.erase(key);
-    fresh.erase(key);
+json EnvironmentOf(json source) {
+  for (const char* key : {"source_id", "collected_at", "backends"}) source.erase(key);
+  return source;
+}
+
+// Whether the newest records from the same environment say the same. An older one may have been
+// contradicted since.
+bool Holds(const Store& store, const Evidence& evidence) {
+  json alike = json::array();
+  for (const json& source : store.sources) {
+    if (EnvironmentOf(source) == EnvironmentOf(evidence.source))
+      alike.push_back(source["source_id"]);
   }
-  if (source != fresh) return false;
   for (const auto& [backend, contracts] : evidence.contracts) {
     const auto records = store.records.find(backend);
     if (records == store.records.end()) return false;
-    std::map<std::string, json> held;
+    std::map<std::string, json> newest;
     for (const json& record : records->second) {
-      if (Lists(record["sources"], id)) held[record["surface"]] = record["contract"];
+      if (std::ranges::any_of(record["sources"], [&](const json& id) { return Lists(alike, id); }))
+        newest[record["surface"]] = record["contract"];
     }
-    if (!std::ranges::includes(held, contracts)) return false;
+    for (const auto& [surface, contract] : contracts) {
+      if (newest[surface] != contract) return false;
+    }
   }
   return true;
 }
@@ -268,9 +276,9 @@ absl::StatusOr<std::string> AppendEvidence(const fs::path& folder, Evidence evid
   fs::create_directories(folder, ignored);
   const Descriptor lock = Lock(folder);
   ASSIGN_OR_RETURN(Store store, StoreReader(folder).Read());
+  if (Holds(store, evidence)) return "";
   int64_t last = 0;
   for (const json& source : store.sources) {
-    if (Holds(store, source, evidence)) return "";
     last = std::max<int64_t>(last, std::stoll(TextField(source, "source_id").substr(7)));
   }
   const std::string id = absl::StrFormat("source-%010d", last + 1);

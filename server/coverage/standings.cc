@@ -55,6 +55,7 @@ void Standings::Add(const std::string& id, const json& record) {
       note(verdicts_, TextField(failure, "overload"), StandingOf(failure));
   }
   if (status != "PASS") return;
+  is_declared_ |= !record.contains("execution");
   const json& covers = Field(record, "covers");
   const std::string execution = TextField(record, "execution");
   const bool refused = TextField(record, "suite") == "errors";

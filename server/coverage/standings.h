@@ -36,6 +36,8 @@ class Standings {
   // The overloads that a passing case called; and those of them that it only saw refuse a call.
   size_t passed() const { return passed_.size(); }
   size_t only_refused() const;
+  // TorchCTS's tests only declare what they cover.
+  bool is_declared() const { return is_declared_; }
   const nlohmann::json& metadata() const { return metadata_; }
 
  private:
@@ -46,6 +48,7 @@ class Standings {
   Verdicts suspects_;
   // True if it gave a result.
   std::map<std::string, bool> passed_;
+  bool is_declared_ = false;
   nlohmann::json metadata_;
 };
 

@@ -52,6 +52,10 @@ def test_evidence_is_appended_and_a_repeat_adds_nothing(project):
             "surface_count": 1,
         }
     ]
+    # A verdict that comes back is news again.
+    for fault, code in [("wrong_value:_thnn_fused_gru_cell", 1), ("", 0)]:
+        project.use_sim(fault)
+        assert "Added" in collect(project, *strict).expect(code).out
     text = b"".join(after.values()).decode()
     assert str(project.folder) not in text and '"/' not in text
     assert f'"{socket.gethostname()}' not in text
@@ -83,6 +87,7 @@ def test_schemas_alone_can_be_recorded(project):
     [
         (["--runtime-modification", "/opt/patched"], "plain label"),
         (["--backend-gate", "cuda+rocm"], "which has cpu_build"),
+        (["--backend-gate", "cpu_build+fbgem"], 'did you mean "fbgemm"'),
         (["--surface", "mkldnn_lineer"], 'did you mean "aten::mkldnn_linear"'),
     ],
 )

@@ -160,6 +160,16 @@ def test_a_vendors_case_waits_behind_its_gate_until_it_is_asked_for(tmp_path):
         assert "--run-pending-candidates" in record["failures"][0]["rerun"]
 
 
+def test_a_script_fails_for_a_crash_and_for_an_unclaimed_dtype(project):
+    project.use_sim("segfault:sum,wrong_dtype:nonzero")
+    crash, dtype = (
+        f"generated/{op}/scripted/float32" for op in ("nuclear_norm.dim", "where.default")
+    )
+    results = project.run(crash, dtype).expect(1).result["results"]
+    assert results[crash]["failures"][0]["overload"] == "aten::nuclear_norm.dim"
+    assert results[dtype]["failures"][0]["symptom"] == "wrong_dtype"
+
+
 def test_undefined_results_are_listed(project):
     arguments = ["sync-opinfo", "--discover-ieee754-undefined", "--dtype", "float16"]
     done = project.torchcts(*arguments).expect(0)

@@ -89,8 +89,9 @@ TEST(Audit, CountsOnlyWhatWasJudged) {
   }
   overloads[5].add_proven_gates("cuda");
   overloads[6].add_proven_gates("cpu_build");
+  overloads[7].set_kind("factory");
   overloads[8].set_kind("not_backend_relevant");
-  const auto exclusions = Parse({Entry("a"), Entry("::exc", "regex")}, overloads).value();
+  const auto exclusions = Parse({Entry("a"), Entry("::(exc|decl)", "regex")}, overloads).value();
 
   const Audit audit = MakeAudit(overloads, contract, exclusions, absl::CivilDay(2027, 1, 31));
   std::vector<std::string_view> statuses;

@@ -63,16 +63,14 @@ RC_GTEST_PROP(ScriptSyntax, NamesTheColumnOfWhatItCannotRead, ()) {
   if (error) RC_ASSERT(error->message.find(" at column ") != std::string::npos);
 }
 
-Record PlayedOnCpu(const Play& play, bool as_device, Dtype dtype = Dtype::Float,
-                   const Settings& settings = {}) {
-  static const Device cpu("cpu");
+Record PlayedOnCpu(const Play& play, Dtype dtype = Dtype::Float, const Settings& settings = {}) {
   SetShareDir(TORCHCTS_SOURCE_DIR);
-  return Perform(play, {settings, as_device ? &cpu : nullptr, dtype, dtype});
+  return Perform(play, {settings, nullptr, dtype, dtype});
 }
 
 Record PlayedScript(const std::string& text, const Settings& settings = {}) {
-  return PlayedOnCpu([&](Scene& scene) { PlayScript(scene, ParseScript(text)); }, true,
-                     Dtype::Float, settings);
+  return PlayedOnCpu([&](Scene& scene) { PlayScript(scene, ParseScript(text)); }, Dtype::Float,
+                     settings);
 }
 
 std::string FirstSymptom(const Record& reference, const Record& actual,
@@ -102,6 +100,8 @@ TEST(Scripts, JudgeAllThatAResultIs) {
 
 TEST(Scripts, NoticeAChangedInputAndMalformedIndices) {
   EXPECT_EQ(PlayedScript("x = Rand([3]); neg.out(x, out=x)").broken.at(0).symptom, "input_changed");
+  EXPECT_EQ(PlayedScript("s = to_sparse(Rand([3])); neg.out(s, out=s)").broken.at(0).symptom,
+            "input_changed");
   const Record sparse = PlayedScript(
       "_sparse_csr_tensor_unsafe(Tensor([0, 1]), Tensor([9]), Rand([1]), [1, 2], dtype=tested)");
   EXPECT_EQ(sparse.broken.at(0).symptom, "wrong_layout");
@@ -154,7 +154,7 @@ TEST(Scripts, EachFitsItsSchemaAndRejectsAWrongAnswer) {
         TestedDtypes(), [&](Dtype each) { return HasDtype(scenario.dtypes, each); });
     for (const Act& act : scenario.acts) {
       SCOPED_TRACE(act.call);
-      const Record reference = PlayedOnCpu(act.play, false, dtype);
+      const Record reference = PlayedOnCpu(act.play, dtype);
       ASSERT_FALSE(reference.left_out) << reference.left_out->detail;
       ASSERT_FALSE(reference.error) << reference.error->message;
       EXPECT_TRUE(reference.broken.empty());

@@ -50,15 +50,16 @@ class ScriptTable {
         const Operator* op = FindOperator(Cat(kNamespace, subject->text));
         if (op == nullptr) continue;
         Staging staging{&file.at("values"), "", section.contains("gate")};
-        const auto add = [&](const std::string& overload, const std::string& call) {
+        const auto add = [&](const std::string& overload) {
+          // A crash is charged to the overload that the call starts with.
+          const std::string call = Cat(overload, "(script: ", text.get<std::string>(), ')');
           std::vector<Act>& acts = ScenarioFor(overload, *op, section).acts;
           acts.push_back({Cat('s', acts.size()),
                           [=](Scene& scene) { PlayScript(scene, *script, staging); }, call});
         };
-        add(op->name, text);
+        add(op->name);
         staging.twin = op->has_out || !section.value("out", true) ? "" : OutFormOf(*op);
-        if (!staging.twin.empty())
-          add(staging.twin, Cat(text.get<std::string>(), ", through ", staging.twin));
+        if (!staging.twin.empty()) add(staging.twin);
       }
     }
   }

@@ -8,7 +8,6 @@
 
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
-#include "worker/executor/device/placement.h"
 #include "worker/executor/references/route.h"
 #include "worker/executor/scenes/script_values.h"
 
@@ -198,12 +197,14 @@ class Player {
     Called called{FindOperator(name), FindRoute(name), Bind(handle.schema(), given)};
     if (called.route != nullptr) NeedKernel(*called.op);
 
-    const std::map<size_t, at::Tensor> before =
-        &call == subject_ ? ReadInputs(called) : std::map<size_t, at::Tensor>();
+    std::map<size_t, std::vector<at::Tensor>> before;
+    for (size_t i = 0; &call == subject_ && i < called.args.size(); ++i) {
+      if (!called.op->params[i].written) before[i] = ContentsOf(called.args[i]);
+    }
     Invoke(handle, called);
     if (&call == subject_ && !staging_.twin.empty()) InvokeTwin(called);
     for (const auto& [place, values] : before) {
-      if (!SameBits(values, Read(called.args[place])))
+      if (!std::ranges::equal(values, ContentsOf(called.args[place]), SameBits))
         Break("input_changed", Cat("it changed ", called.op->params[place].name));
     }
     return called;
@@ -241,20 +242,6 @@ class Player {
     called.returns = targets;
   }
 
-  static at::Tensor Read(const IValue& tensor) {
-    const at::DisableRecordFunctionGuard our_own_copy;
-    return ReadBack(tensor.toTensor());
-  }
-
-  static std::map<size_t, at::Tensor> ReadInputs(const Called& called) {
-    std::map<size_t, at::Tensor> inputs;
-    for (size_t i = 0; i < called.args.size(); ++i) {
-      if (IsOrdinary(called.args[i]) && !called.op->params[i].written)
-        inputs[i] = Read(called.args[i]);
-    }
-    return inputs;
-  }
-
   // Not a requirement that counts, since alone it would make a script that checks no result.
   void Break(const char* symptom, const std::string& message) {
     scene_.record().broken.push_back({symptom, message});
@@ -280,13 +267,10 @@ class Player {
   }
 
   void ShowSharing(const std::string& name, const IValue& result, const IValue& input) {
-    if (!IsOrdinary(result) || !IsOrdinary(input)) return;
     const Device* device = scene_.setup().device;
-    const bool can_tell = device == nullptr || device->has_strides();
-    scene_.Tell(Cat("the storage of ", name), !can_tell ? ""
-                                              : result.toTensor().is_alias_of(input.toTensor())
-                                                  ? "the input's"
-                                                  : "its own");
+    const std::optional<bool> shares =
+        device == nullptr || device->has_strides() ? SharesStorage(result, input) : std::nullopt;
+    scene_.Tell(Cat("the storage of ", name), !shares ? "" : *shares ? "the input's" : "its own");
   }
 
   Scene& scene_;

@@ -91,16 +91,39 @@ Stack Bind(const c10::FunctionSchema& schema,
   return stack;
 }
 
-bool IsOrdinary(const c10::IValue& value) {
-  if (!value.isTensor() || !value.toTensor().defined()) return false;
-  const at::Tensor& tensor = value.toTensor();
-  return tensor.layout() == c10::kStrided && !tensor.is_nested() && !tensor.is_quantized() &&
-         !tensor.key_set().has(c10::DispatchKey::Batched) && NamesOf(tensor).empty();
+std::vector<at::Tensor> ContentsOf(const c10::IValue& value) {
+  const at::DisableRecordFunctionGuard our_own_copy;
+  std::vector<at::Tensor> contents;
+  if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef())
+      std::ranges::move(ContentsOf(item), std::back_inserter(contents));
+  }
+  if (!value.isTensor() || !value.toTensor().defined()) return contents;
+  const at::Tensor tensor = WithoutNames(value.toTensor());
+  if (tensor.key_set().has(c10::DispatchKey::Batched)) return contents;
+  if (tensor.is_nested()) return ContentsOf(tensor.unbind());
+  if (tensor.is_quantized()) return ContentsOf(tensor.int_repr());
+  return {tensor.layout() == c10::kStrided ? ReadBack(tensor)
+                                           : Packed(tensor.detach().cpu().to_dense())};
+}
+
+std::optional<bool> SharesStorage(const c10::IValue& result, const c10::IValue& input) {
+  if (result.isList()) return SharesStorage(result.toListRef().at(0), input);
+  if (!result.isTensor() || !input.isTensor() || !result.toTensor().has_storage())
+    return std::nullopt;
+  const at::Tensor& base = input.toTensor();
+  if (base.layout() == c10::kStrided) return result.toTensor().is_alias_of(base);
+  // A sparse tensor's indices are integers, and its values are not.
+  if (!result.toTensor().is_floating_point()) return std::nullopt;
+  return result.toTensor().is_alias_of(base.is_sparse() ? base._values() : base.values());
 }
 
 void NeedDtype(const Scene& scene, Dtype dtype) {
   const Scene::Setup& setup = scene.setup();
-  if (dtype == setup.working || setup.settings.Admits(dtype, setup.tested)) return;
+  // CPU's side has asked for all that is right, so another dtype from the device is a failure.
+  if (setup.device != nullptr || dtype == setup.working ||
+      setup.settings.Admits(dtype, setup.tested))
+    return;
   throw NotApplicable{"dtype_not_listed",
                       Cat("it needs ", DtypeName(dtype), ", which is not claimed")};
 }
@@ -123,6 +146,12 @@ c10::IValue TargetLike(const c10::IValue& result, c10::Device device) {
   const at::Tensor& like = result.toTensor();
   if (!like.defined()) return at::empty({0}, at::device(device));
   if (like.is_quantized()) return like.clone().fill_(1);
+  // A compressed target must have the result's number of elements already.
+  if (like.is_sparse()) {
+    return Poison(like.sizes(), like.scalar_type(), 1)
+        .to_sparse(like.sparse_dim())
+        .to(like.device());
+  }
   if (like.is_nested() || like.layout() != c10::kStrided) return like.detach().mul(-3);
   return Placed({Poison(like.sizes(), like.scalar_type(), 0)}, {like.device()}).tensor();
 }

@@ -16,10 +16,14 @@ c10::IValue ListOf(const Stack& items);
 Stack Bind(const c10::FunctionSchema& schema,
            const std::vector<std::pair<std::string, c10::IValue>>& given);
 
-// Strided, with one storage and no names or wrappers.
-bool IsOrdinary(const c10::IValue& value);
+// Contiguous copies on the host of every tensor in it, whatever their layout.
+std::vector<at::Tensor> ContentsOf(const c10::IValue& value);
 
-// Throws NotApplicable unless the manifest allows that dtype beside the tested one.
+// Nullopt where that has no meaning.
+std::optional<bool> SharesStorage(const c10::IValue& result, const c10::IValue& input);
+
+// On the CPU's side, throws NotApplicable unless the manifest allows that dtype beside the tested
+// one.
 void NeedDtype(const Scene& scene, Dtype dtype);
 
 // Tensors of every kind, numbers, and lists of them.
