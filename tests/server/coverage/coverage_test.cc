@@ -95,6 +95,7 @@ TEST(Audit, CountsOnlyWhatWasJudged) {
 
   const Audit audit = MakeAudit(overloads, contract, exclusions, absl::CivilDay(2027, 1, 31));
   std::vector<std::string_view> statuses;
+  statuses.reserve(audit.surfaces.size());
   for (const Surface& surface : audit.surfaces) statuses.push_back(surface.status);
   EXPECT_THAT(statuses, ElementsAre("covered_opinfo", "covered_generated", "unknown", "unknown",
                                     "pending_backend_pack", "covered_backend_pack", "unknown",

@@ -2,6 +2,8 @@
 
 #include <c10/core/impl/alloc_cpu.h>
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -25,6 +27,8 @@ constexpr size_t kAlignment = 64;
 constexpr size_t kSlack = 128;
 // Per device. Blocks freed beyond it go back to the system.
 constexpr int64_t kMaxCachedBytes = int64_t{64} << 20;
+// A huge stride's gaps must stay untouched, and calloc clears all of a block that it reuses.
+constexpr int64_t kMappedBytes = int64_t{1} << 30;
 
 // The fault `leak` never frees a block of this size.
 constexpr int64_t kLeakedBytes = 16 << 10;
@@ -48,6 +52,13 @@ BlockHeader& HeaderOf(void* block) {
 size_t BlockSize(size_t bytes) {
   const size_t step = std::max(kAlignment, std::bit_floor(bytes) / 8);
   return (bytes + step - 1) / step * step;
+}
+
+size_t SpaceFor(int64_t bytes) { return kFront + bytes + kSlack + kAlignment; }
+
+void* MapPages(size_t space) {
+  void* pages = mmap(nullptr, space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? nullptr : pages;
 }
 
 class Pool {
@@ -77,7 +88,8 @@ class Pool {
     if (HasRuntimeFault("leak") && header.bytes == kLeakedBytes) return;
     stats_.allocated -= header.bytes;
     if (header.bytes > kMaxCachedBytes) {
-      std::free(header.allocation);
+      if (header.bytes < kMappedBytes) return std::free(header.allocation);
+      munmap(header.allocation, SpaceFor(header.bytes));
       return;
     }
     if (stats_.cached + header.bytes > kMaxCachedBytes) ReleaseLocked();
@@ -102,9 +114,8 @@ class Pool {
 
  private:
   static void* NewBlock(int64_t bytes, c10::DeviceIndex device) {
-    // calloc leaves the pages of a huge block untouched until they are used.
-    size_t space = kFront + bytes + kSlack + kAlignment;
-    void* allocation = std::calloc(space, 1);
+    size_t space = SpaceFor(bytes);
+    void* allocation = bytes < kMappedBytes ? std::calloc(space, 1) : MapPages(space);
     TORCH_CHECK_WITH(OutOfMemoryError, allocation != nullptr, "sim:", int{device},
                      " is out of memory: tried to allocate ", bytes, " bytes");
     void* aligned = allocation;

@@ -1,4 +1,5 @@
 #include <fstream>
+#include <ranges>
 #include <set>
 
 #include "tests/worker/executor/support.h"
@@ -125,8 +126,8 @@ bool IsExcluded(const std::string& overload) {
 
 // The last thing that it shows, made wrong. False if it shows nothing.
 bool SpoilLast(Record& record) {
-  for (auto shown = record.shown.rbegin(); shown != record.shown.rend(); ++shown) {
-    at::Tensor& values = shown->output.values;
+  for (Record::Shown& shown : std::views::reverse(record.shown)) {
+    at::Tensor& values = shown.output.values;
     if (values.defined() && values.numel() > 0) {
       const at::Tensor wide = Widened(values).clone();
       wide.view({-1})[-1].copy_(wide.view({-1})[-1].abs().lt(1).mul(100));
@@ -134,8 +135,8 @@ bool SpoilLast(Record& record) {
       if (values.is_floating_point()) values.view({-1})[-1].add_(50);
       return true;
     }
-    if (!shown->fact.empty()) {
-      shown->fact += "!";
+    if (!shown.fact.empty()) {
+      shown.fact += "!";
       return true;
     }
   }
