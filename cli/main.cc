@@ -43,8 +43,10 @@ int Main(int argc, char** argv) {
   int exit_code = kExitOk;
   for (const auto add :
        {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand,
-        AddPathShapesCommand, AddReportCommand, AddSyncOpinfoCommand, AddPrepareCommand,
-        AddContractsCommand, AddCoverageCommand, AddDoctorCommand, AddCompletionsCommand}) {
+        AddPathShapesCommand, AddReportCommand, AddReproCommand, AddTriageCommand,
+        AddBaselineCommand, AddDiffCommand, AddExplainCommand, AddSyncOpinfoCommand,
+        AddPrepareCommand, AddContractsCommand, AddCoverageCommand, AddDoctorCommand,
+        AddCompletionsCommand}) {
     add(app, exit_code);
   }
   const size_t local_commands = app.get_subcommands({}).size();

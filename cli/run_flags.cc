@@ -79,6 +79,8 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kRunning, "--maxfail", "N", options.max_failures, "Stop after N failed cases");
   AddValue(command, kRunning, "--subprocess-timeout", "SECONDS", options.trial_timeout,
            "The limit on one trial. Default: 120");
+  AddValue(command, kRunning, "--shrink-time", "SECONDS", options.shrink_time,
+           "The time for shrinking each failed case and finding its cause. Default: 2");
   AddSwitch(command, kRunning, "--subprocess-per-test,--subprocess-per-shape",
             options.executor_per_case, "Start a new process for every case");
   AddSwitch(command, kRunning, "--no-fallback", options.no_fallback,

@@ -128,6 +128,12 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   spec.set_max_failures(options.exit_first ? 1 : max_failures);
   ASSIGN_OR_RETURN(const double timeout, Positive("--subprocess-timeout", options.trial_timeout));
   spec.set_trial_timeout_seconds(timeout);
+  if (options.shrink_time) {
+    double seconds = 0;
+    if (!absl::SimpleAtod(*options.shrink_time, &seconds) || !(seconds >= 0 && seconds <= 3600))
+      return BadValue("--shrink-time", *options.shrink_time, "a number from 0 to 3600");
+    spec.set_shrink_seconds(seconds);
+  }
   ASSIGN_OR_RETURN(const double size, Positive("--max-tensor-size", options.max_tensor_size));
   spec.set_max_tensor_size_mb(size);
   ASSIGN_OR_RETURN(const double memory, Positive("--max-device-memory", options.max_device_memory));

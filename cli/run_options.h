@@ -52,6 +52,7 @@ struct RunOptions {
   bool exit_first = false;
   std::optional<std::string> max_failures;
   std::optional<std::string> trial_timeout;
+  std::optional<std::string> shrink_time;
   std::optional<std::string> max_tensor_size;
   std::optional<std::string> max_device_memory;
   std::string memory_mode = "balanced";

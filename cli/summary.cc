@@ -22,21 +22,37 @@ int64_t CountOf(const Map& counts, const typename Map::key_type& key) {
   return found == counts.end() ? 0 : found->second;
 }
 
+void PrintCauses(const Scorecard& card, Console& console) {
+  const std::vector<Cause> causes = card.causes.Rank();
+  for (const bool unsupported : {false, true}) {
+    size_t listed = 0;
+    for (const Cause& cause : causes) {
+      if ((cause.kind == Cause::kUnsupported) != unsupported || ++listed > kListed) continue;
+      if (listed == 1) {
+        console.Print(absl::StrCat(unsupported ? "Not supported" : "Causes",
+                                   ", by the cases that a fix would clear"),
+                      Color::kBold);
+      }
+      console.Print(absl::StrFormat("%7d  %s", cause.cases.size(), cause.title));
+      if (unsupported || cause.example.failure->diagnosis().script().empty()) continue;
+      const std::string words[] = {"torchcts", "repro", cause.example.id};
+      console.Print("         " + ShellCommand(words));
+    }
+    if (listed > kListed)
+      console.Print(absl::StrCat("         The report has ", listed - kListed, " more."));
+  }
+}
+
 void PrintFailures(const Scorecard& card, Console& console) {
   if (card.total.bad() == 0) return;
+  PrintCauses(card, console);
   console.Print("Failures", Color::kBold);
   for (const auto& [id, record] : card.listed_failures) {
     console.Print(
         absl::StrFormat("  %-5s %s - %s", record.status, id, FailureHeadline(*record.failure)));
   }
   const int64_t unlisted = card.total.bad() - std::ssize(card.listed_failures);
-  if (unlisted == 0) return;
-  console.Print(absl::StrCat("  and ", unlisted, " more. In all, by symptom and check:"));
-  for (const auto& [key, group] : card.failure_groups) {
-    console.Print(absl::StrFormat("  %s in %s: %s of %s", key.first, key.second,
-                                  Plural(group.cases, "case"),
-                                  Plural(std::ssize(group.operators), "operator")));
-  }
+  if (unlisted > 0) console.Print(absl::StrCat("  and ", unlisted, " more."));
 }
 
 void PrintWarnings(const Scorecard& card, Console& console) {

@@ -206,6 +206,11 @@ v1::RunSettings MakeRunSettings(const v1::RunSpec& spec, const Manifest& manifes
     for (const std::string_view name : CapabilityNames()) settings.add_capabilities(name);
     return settings;
   }
+  constexpr double kUsualShrinkSeconds = 2;
+  constexpr double kMostShrinkSeconds = 3600;
+  const double shrink = spec.has_shrink_seconds() ? spec.shrink_seconds() : kUsualShrinkSeconds;
+  settings.set_shrink_seconds(shrink > 0 ? std::min(shrink, kMostShrinkSeconds) : 0);
+  if (spec.has_triage()) *settings.mutable_triage() = spec.triage();
   settings.set_seed(manifest.ieee754_seed);
   settings.set_max_samples(manifest.max_samples);
   settings.set_max_samples_ieee754(manifest.max_samples_ieee754);

@@ -48,6 +48,21 @@ void ReadWorst(const json& fields, v1::WorstElement& worst) {
   worst.set_elements(CountField(fields, "elements"));
 }
 
+void ReadDiagnosis(const json& fields, v1::Diagnosis& diagnosis) {
+  diagnosis.set_overload(TextField(fields, "overload"));
+  diagnosis.set_call(TextField(fields, "call"));
+  diagnosis.set_symptom(TextField(fields, "symptom"));
+  diagnosis.set_script(TextField(fields, "script"));
+  diagnosis.set_complete(FlagField(fields, "complete"));
+  if (const json& needs = Field(fields, "needs"); needs.is_array()) {
+    for (const json& given : needs) {
+      v1::Diagnosis::Need& need = *diagnosis.add_needs();
+      need.set_kind(TextField(given, "kind"));
+      need.set_text(TextField(given, "text"));
+    }
+  }
+}
+
 // TorchCTS's records have no "failures", and say less.
 void ReadFailure(const json& fields, CaseRecord& record) {
   const json& failures = Field(fields, "failures");
@@ -55,6 +70,7 @@ void ReadFailure(const json& fields, CaseRecord& record) {
   v1::Failure& failure = record.failure.emplace();
   failure.set_trial(TextField(first, "trial"));
   failure.set_call(TextField(first, "call"));
+  failure.set_overload(TextField(first, "overload"));
   failure.set_symptom(TextField(first, "symptom"));
   failure.set_output_tail(TextField(first, "output_tail"));
   failure.set_shapes(TextField(fields, "shapes"));
@@ -62,6 +78,9 @@ void ReadFailure(const json& fields, CaseRecord& record) {
   failure.set_message(TextField(fields, "error_message"));
   if (const json& worst = Field(first, "worst"); worst.is_object()) {
     ReadWorst(worst, *failure.mutable_worst());
+  }
+  if (const json& diagnosis = Field(first, "diagnosis"); diagnosis.is_object()) {
+    ReadDiagnosis(diagnosis, *failure.mutable_diagnosis());
   }
   if (const json& process = Field(fields, "subprocess"); process.is_object()) {
     v1::Death& death = *failure.mutable_death();
@@ -94,6 +113,7 @@ CaseRecord ResultRecord(const v1::PlannedCase& planned, const v1::CaseResult& re
   record.trials = result.trials();
   for (const v1::LeftOut& left : result.left_out()) record.left_out[left.reason()] += left.count();
   if (result.has_max_error()) record.max_error = result.max_error();
+  if (result.has_max_ulps()) record.max_ulps = result.max_ulps();
   record.quality_warning = result.quality_warning();
   record.execution = ExecutionName(result.execution());
   if (IsFailure(record.status)) record.failure = MainFailure(result);
@@ -125,6 +145,7 @@ CaseRecord ResultRecord(const std::string& id, const json& fields) {
     }
   }
   record.max_error = RealField(fields, "maxerr");
+  record.max_ulps = RealField(fields, "max_ulps");
   record.quality_warning = TextField(fields, "quality_warning");
   record.execution = TextField(fields, "execution");
   if (IsFailure(record.status)) ReadFailure(fields, record);

@@ -36,6 +36,7 @@ struct CaseRecord {
   // Trials, by reason.
   std::map<std::string, int64_t> left_out;
   std::optional<double> max_error;
+  std::optional<double> max_ulps;
   std::string quality_warning;
   std::string execution;
   // For a case that failed.

@@ -215,13 +215,31 @@ std::string Reach(const Scorecard& card) {
   return MarkdownTable({"Check", "Operators reached", "Not reached in any dtype"}, rows);
 }
 
-std::string Failures(const Scorecard& card) {
-  Rows groups;
-  for (const auto& [key, group] : card.failure_groups) {
-    groups.push_back({MarkdownCode(key.first), MarkdownCode(key.second), Text(group.cases),
-                      FirstOperators(group.operators)});
+std::string Causes(const Scorecard& card) {
+  constexpr size_t kShownInFull = 10;
+  const std::vector<Cause> causes = card.causes.Rank();
+  Rows bugs, gaps;
+  std::string details;
+  for (size_t i = 0; i < causes.size(); ++i) {
+    const Cause& cause = causes[i];
+    (cause.kind == Cause::kUnsupported ? gaps : bugs)
+        .push_back({Text(static_cast<int64_t>(i) + 1), Text(std::ssize(cause.cases)),
+                    MarkdownCode(cause.title), FirstOperators(cause.overloads),
+                    MarkdownCode(cause.example.id)});
+    if (i >= kShownInFull) continue;
+    const v1::Failure& failure = *cause.example.failure;
+    absl::StrAppend(
+        &details, "### ", i + 1, ". ", MarkdownCode(cause.title), "\n\n",
+        MarkdownBlock(DescribeFailure(failure, cause.example.rerun, /*with_traceback=*/false)),
+        failure.diagnosis().script().empty() ? "" : MarkdownBlock(failure.diagnosis().script()));
   }
-  std::string out = MarkdownTable({"Symptom", "Check", "Cases", "Operators"}, groups);
+  const MarkdownRow header = {"Rank", "Cases", "Cause", "Overloads", "Example"};
+  return absl::StrCat(bugs.empty() ? "" : "Bugs:\n\n" + ShortTable(header, bugs),
+                      gaps.empty() ? "" : "Not supported:\n\n" + ShortTable(header, gaps), details);
+}
+
+std::string Failures(const Scorecard& card) {
+  std::string out = card.listed_failures.empty() ? "None.\n\n" : "";
   if (card.total.bad() > std::ssize(card.listed_failures)) {
     absl::StrAppendFormat(&out, "The first %d of %d follow. The result file has them all.\n\n",
                           card.listed_failures.size(), card.total.bad());
@@ -261,6 +279,7 @@ std::string RenderReport(const json& metadata, const Scorecard& card, const Base
                          bool with_audit) {
   std::string out =
       absl::StrCat(Title(metadata), Standing(metadata), Header(metadata, card),
+                   card.total.bad() == 0 ? "" : Section("CAUSES", Causes(card)),
                    Section("OPERATOR COVERAGE", OperatorCoverage(card)),
                    Section("REGRESSIONS SINCE LAST RUN", Regressions(card, baseline)),
                    Section("CAPABILITY RESULTS", Capabilities(card)),

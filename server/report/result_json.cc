@@ -227,6 +227,26 @@ class RecordWriter {
     out_.Key("output_tail").StringOrNull(failure.output_tail());
     out_.Key("traceback").StringOrNull(failure.traceback());
     out_.Key("rerun").String(run_.RerunCommand(info, failure.trial()));
+    out_.Key("diagnosis");
+    failure.has_diagnosis() ? Diagnosis(failure.diagnosis()) : out_.Null();
+    out_.Close('}');
+  }
+
+  void Diagnosis(const v1::Diagnosis& diagnosis) {
+    out_.Open('{');
+    out_.Key("overload").StringOrNull(diagnosis.overload());
+    out_.Key("call").StringOrNull(diagnosis.call());
+    out_.Key("symptom").String(diagnosis.symptom());
+    out_.Key("needs").Open('[');
+    for (const v1::Diagnosis::Need& need : diagnosis.needs()) {
+      out_.Open('{');
+      out_.Key("kind").String(need.kind());
+      out_.Key("text").String(need.text());
+      out_.Close('}');
+    }
+    out_.Close(']');
+    out_.Key("script").StringOrNull(diagnosis.script());
+    out_.Key("complete").Bool(diagnosis.complete());
     out_.Close('}');
   }
 

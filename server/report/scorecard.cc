@@ -66,11 +66,7 @@ void Scorecard::Add(CaseRecord record) {
   if (!ran) {
     not_run.push_back({std::move(record.id), std::move(record.reason), std::move(record.detail)});
   } else if (record.failure) {
-    const v1::Failure& failure = *record.failure;
-    Group& group = failure_groups[{
-        failure.symptom().empty() ? failure.error_type() : failure.symptom(), record.check}];
-    ++group.cases;
-    group.operators.insert(record.op);
+    causes.Add(record);
     const std::string id = record.id;
     listed_failures[id] = std::move(record);
     if (listed_failures.size() > kListedFailures) listed_failures.erase(--listed_failures.end());

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "server/report/case_record.h"
+#include "server/report/causes.h"
 
 namespace torchcts {
 
@@ -51,10 +52,6 @@ struct Scorecard {
     std::string detail;
     auto operator<=>(const NotRun&) const = default;
   };
-  struct Group {
-    int64_t cases = 0;
-    std::set<std::string> operators;
-  };
 
   void Add(CaseRecord record);
 
@@ -77,8 +74,7 @@ struct Scorecard {
   // The capabilities that the manifest does not claim, as far as the cases show.
   std::set<std::string> declined_capabilities;
 
-  // By symptom and check: one bug tends to fail many operators in one way.
-  std::map<std::pair<std::string, std::string>, Group> failure_groups;
+  CauseBook causes;
   // Those with the first ids.
   std::map<std::string, CaseRecord> listed_failures;
   // By id.

@@ -78,6 +78,7 @@ class Session {
                {{"result", ToJson(result)},
                 {"restart", result.restart},
                 {"brokenByTrial", result.broken_by_trial},
+                {"trials", result.trial_names},
                 {"wantsPythonHost", result.wants == CaseResult::kPythonHost},
                 {"wantsNewProcess", result.wants == CaseResult::kNewProcess}}}};
     }

@@ -111,8 +111,12 @@ Settings SettingsFrom(const Json& json) {
 }
 
 CaseRequest CaseRequestFrom(const Json& json) {
-  return {json.value("id", ""), json.value("onlyTrials", Strings()),
-          json.value("skipTrials", Strings()), json.value("referenceOnly", false)};
+  return {json.value("id", ""),
+          json.value("onlyTrials", Strings()),
+          json.value("skipTrials", Strings()),
+          json.value("referenceOnly", false),
+          json.value("haltOnFailure", false),
+          json.value("listTrials", false)};
 }
 
 ProbeRequest ProbeRequestFrom(const Json& json) {

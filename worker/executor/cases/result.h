@@ -40,6 +40,7 @@ struct CaseResult {
   // As in ExecutorReply.Finished.
   bool restart = false;
   std::string broken_by_trial;
+  std::vector<std::string> trial_names;
   enum Wants { kNothing, kPythonHost, kNewProcess } wants = kNothing;
 
   void Add(const std::string& trial, const Call& call, const Verdict& verdict);

@@ -120,6 +120,7 @@ void CaseRunner::RunTrials(const Check& check, const CaseRequest& request, CaseR
     const auto done = RunTrial(check, request, plan);
     if (!done) return true;
     const Verdict& verdict = done->second;
+    if (request.list_trials) result.trial_names.push_back(plan.name);
     result.Add(plan.name, done->first, verdict);
     if (!verdict.device_raised) return true;
     progress_.Enter(TrialStage::kDevice);

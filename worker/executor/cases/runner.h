@@ -19,6 +19,8 @@ struct CaseRequest {
   std::vector<std::string> only_trials;
   std::vector<std::string> skip_trials;
   bool reference_only = false;
+  bool halt_on_failure = false;
+  bool list_trials = false;
 };
 
 // Runs cases. It keeps the last subject, so cases of one subject are quickest side by side.

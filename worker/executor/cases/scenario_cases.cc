@@ -196,6 +196,7 @@ void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench ben
     setup.trial = act.name;
     setup.seed = Hash(Cat(request.id, '#', act.name), bench.settings.seed);
     const Verdict verdict = JudgeAct(scenario, act.play, setup, bench);
+    if (request.list_trials) result.trial_names.push_back(act.name);
     if (!verdict.left_out.empty()) {
       result.LeaveOut(act.name, act.call, verdict.left_out, verdict.detail);
       continue;

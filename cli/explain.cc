@@ -1,0 +1,7 @@
+#include "cli/commands.h"
+
+namespace torchcts {
+
+void AddExplainCommand(CLI::App& /*app*/, int& /*exit_code*/) {}
+
+}  // namespace torchcts
