@@ -40,10 +40,6 @@ constexpr Refusal kPytestFlags[] = {
      "there is no pytest underneath, so leave it out"},
 };
 
-constexpr Refusal kUnbuilt[] = {
-    {"triage", "each failure shows the command that reruns it"},
-};
-
 const Refusal* Find(std::span<const Refusal> table, std::string_view name) {
   for (const Refusal& row : table) {
     for (std::string_view pattern : absl::StrSplit(row.names, ' ')) {
@@ -71,9 +67,6 @@ std::string ExplainUnknown(const CLI::App& command, std::string_view argument) {
   const bool is_flag = argument.starts_with('-');
   std::string_view name = argument;
   if (is_flag) name = name.substr(0, name.starts_with("--") ? name.find('=') : 2);
-  if (const Refusal* row = Find(kUnbuilt, name)) {
-    return absl::StrCat(name, " is not available in this version; ", row->advice);
-  }
   const Refusal* row = Find(kPytestFlags, name);
   if (row != nullptr && command.get_option_no_throw("-k") != nullptr) {
     return absl::StrCat(name, " is a pytest flag that torchcts lacks; ", row->advice);

@@ -34,7 +34,7 @@ constexpr absl::Duration kPatienceAfterKill = absl::Seconds(5);
 const std::map<Request::RequestCase, Reply::ReplyCase> kReplyKinds = {
     {Request::kCheckCorpus, Reply::kCorpus}, {Request::kListCases, Reply::kCatalog},
     {Request::kRunCase, Reply::kFinished},   {Request::kProbe, Reply::kProbes},
-    {Request::kHealthCheck, Reply::kHealth},
+    {Request::kHealthCheck, Reply::kHealth}, {Request::kDiagnose, Reply::kDiagnosed},
 };
 
 // A backend's stray write can reach the page, so its terminators are not trusted.
@@ -85,7 +85,9 @@ class ChildExecutor final : public Executor {
     google::protobuf::json::MessageToJsonString(request, &line).IgnoreError();
     absl::StrAppend(&unsent_, line, "\n");
     if (const auto kind = kReplyKinds.find(request.request_case()); kind != kReplyKinds.end()) {
-      owed_.push_back({.kind = kind->second, .case_id = request.run_case().id()});
+      owed_.push_back(
+          {.kind = kind->second,
+           .case_id = request.has_diagnose() ? request.diagnose().id() : request.run_case().id()});
     }
     Write();
   }
@@ -182,10 +184,12 @@ class ChildExecutor final : public Executor {
     }
     if (reply.has_fatal()) {
       if (owed.kind != Reply::kHello) return GaveUp(reply.fatal().message());
-    } else if (reply.reply_case() != owed.kind || reply.finished().result().id() != owed.case_id) {
+    } else if (reply.reply_case() != owed.kind ||
+               (reply.has_finished() && reply.finished().result().id() != owed.case_id)) {
       return Died(absl::StrCat("sent a reply that was not asked for: ", TextHead(line, 200)));
     }
     owed_.pop_front();
+    if (reply.finished().halted()) owed_.clear();
     if (answers_until_quiet_ > 0) --answers_until_quiet_;
     return answer;
   }

@@ -23,7 +23,9 @@ void ExecutorPool::Clear() {
 }
 
 void ExecutorPool::BeginRun(const v1::RunSettings& settings, bool known_healthy) {
+  constexpr int kDiagnosesOnCredit = 30;
   settings_ = settings;
+  diagnosis_credit_ = kDiagnosesOnCredit * absl::Seconds(settings.shrink_seconds());
   baseline_ = known_healthy ? Baseline::kHealthy : Baseline::kUnknown;
   in_doubt_ = true;
   wants_spare_ = settings.executor_per_case();

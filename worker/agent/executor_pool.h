@@ -71,6 +71,9 @@ class ExecutorPool {
   const v1::ExecutorReply::Fatal& refusal() const { return refusal_; }
   const v1::RunSettings& settings() const { return settings_; }
   absl::Duration trial_limit() const;
+  // What diagnoses may still take in this run. Each case adds its own time, so that a backend which
+  // fails everything takes at most about twice as long.
+  absl::Duration& diagnosis_credit() { return diagnosis_credit_; }
   absl::Duration startup_limit() const { return options_.startup_limit; }
 
  private:
@@ -89,6 +92,7 @@ class ExecutorPool {
   std::unique_ptr<Executor> current_;
   std::unique_ptr<Executor> spare_;
   bool wants_spare_ = false;
+  absl::Duration diagnosis_credit_;
   std::deque<RunCase> history_;
   Baseline baseline_ = Baseline::kUnknown;
   bool in_doubt_ = true;

@@ -9,6 +9,7 @@
 #include "proto/shared/log.h"
 #include "proto/shared/status.h"
 #include "worker/agent/case_tally.h"
+#include "worker/agent/diagnosis.h"
 #include "worker/agent/inquest.h"
 
 namespace torchcts {
@@ -88,7 +89,7 @@ absl::StatusOr<v1::CaseResult> Settle(ExecutorPool& pool, v1::ExecutorRequest re
   return tally.Total();
 }
 
-// Runs cases from `next` on, until the shard ends or the executor has to be replaced.
+// Runs cases from `next` on, until the shard ends, or the executor halts or has to be replaced.
 absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
                               const ShardListener& listener, int& next) {
   const bool isolated = shard.cases(next).isolated();
@@ -100,7 +101,9 @@ absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
   for (int sent = next; next < end;) {
     const int window = executor->is_printing() ? 1 : kWindow;
     while (sent < std::min(next + window, end)) {
-      executor->Send(MakeRequest(shard.cases(sent++)));
+      v1::ExecutorRequest request = MakeRequest(shard.cases(sent++));
+      request.mutable_run_case()->set_halt_on_failure(pool.settings().has_shrink_seconds());
+      executor->Send(request);
     }
     const v1::Task::Shard::Case& entry = shard.cases(next);
     listener.on_start(entry.id());
@@ -117,21 +120,25 @@ absl::Status RunInOneExecutor(ExecutorPool& pool, const v1::Task::Shard& shard,
     }
     const bool survived =
         !answer->demise && !finished.restart() && finished.broken_by_trial().empty();
+    const bool halted = finished.halted();
     absl::StatusOr<v1::CaseResult> result = Settle(pool, MakeRequest(entry), *std::move(answer));
     if (absl::IsFailedPrecondition(result.status())) {
       return absl::FailedPreconditionError(
           absl::StrCat("after ", entry.id(), " killed its executor, ", result.status().message()));
     }
-    if (isolated) pool.Retire();
+    if (result.ok()) {
+      if (!survived) result->set_duration_ms(absl::ToDoubleMilliseconds(SteadyNow() - began));
+      Diagnose(pool, *result);
+    }
+    if (per_case) pool.Retire();
     RETURN_IF_ERROR(result.status());
-    if (!survived) result->set_duration_ms(absl::ToDoubleMilliseconds(SteadyNow() - began));
     listener.on_result(*std::move(result));
     ++next;
     if (next < shard.cases_size() && listener.should_yield()) {
       pool.Retire();  // It has been sent the next cases already.
       return absl::CancelledError("the rest of the shard is handed back");
     }
-    if (!survived) break;
+    if (!survived || halted) break;
   }
   return absl::OkStatus();
 }

@@ -73,14 +73,25 @@ class Session {
       return {};
     }
     if (request.contains("runCase")) {
-      const CaseResult result = runner_.Run(CaseRequestFrom(request["runCase"]));
+      if (halted_) return {};
+      const CaseRequest run = CaseRequestFrom(request["runCase"]);
+      const CaseResult result = runner_.Run(run);
+      halted_ = run.halt_on_failure && !result.failures.empty();
       return {{"finished",
                {{"result", ToJson(result)},
                 {"restart", result.restart},
                 {"brokenByTrial", result.broken_by_trial},
+                {"halted", halted_},
                 {"trials", result.trial_names},
                 {"wantsPythonHost", result.wants == CaseResult::kPythonHost},
                 {"wantsNewProcess", result.wants == CaseResult::kNewProcess}}}};
+    }
+    if (request.contains("diagnose")) {
+      halted_ = false;
+      const Diagnosis diagnosis =
+          runner_.Diagnose(DiagnoseRequestFrom(request["diagnose"]),
+                           {device_.TypeName(), options_.backend_import, options_.backend_library});
+      return {{"diagnosed", {{"diagnosis", ToJson(diagnosis)}, {"restart", diagnosis.restart}}}};
     }
     if (request.contains("checkCorpus"))
       return {{"corpus", {{"files", CheckCorpus(DtypesFrom(request["checkCorpus"]))}}}};
@@ -138,6 +149,8 @@ class Session {
   std::vector<std::string> precision_settings_;
   Library library_;
   CaseRunner runner_;
+  // As in ExecutorReply.Finished.
+  bool halted_ = false;
 };
 
 void Send(const Json& reply) {

@@ -119,6 +119,24 @@ CaseRequest CaseRequestFrom(const Json& json) {
           json.value("listTrials", false)};
 }
 
+DiagnoseRequest DiagnoseRequestFrom(const Json& json) {
+  const Json failure = json.value("failure", Json::object());
+  Finding finding{failure.value("symptom", ""), failure.value("message", ""),
+                  failure.value("errorType", "")};
+  if (const auto worst = failure.find("worst"); worst != failure.end()) {
+    finding.worst = {worst->value("index", ""), worst->value("expected", ""),
+                     worst->value("actual", ""), NumberFrom(worst->value("rtol", Json(0))),
+                     NumberFrom(worst->value("atol", Json(0)))};
+  }
+  return {json.value("id", ""),
+          failure.value("trial", ""),
+          std::move(finding),
+          NumberFrom(json.value("seconds", Json(0))),
+          json.value("fatalSteps", std::vector<int>()),
+          json.value("spoiledSteps", std::vector<int>()),
+          NumberFrom(json.value("hangSeconds", Json(0)))};
+}
+
 ProbeRequest ProbeRequestFrom(const Json& json) {
   return {DtypesFrom(json), json.value("thorough", false), json.value("skip", Strings())};
 }
@@ -178,6 +196,17 @@ Json ToJson(const CaseResult& result) {
   if (precision.cosine) json["cosine"] = Number(*precision.cosine);
   if (precision.missed_golden) json["missedGolden"] = true;
   if (status == "PASS" && !precision.warning.empty()) json["qualityWarning"] = precision.warning;
+  return json;
+}
+
+Json ToJson(const Diagnosis& diagnosis) {
+  Json json = {{"overload", diagnosis.overload},
+               {"call", Clipped(diagnosis.call)},
+               {"symptom", diagnosis.symptom},
+               {"script", diagnosis.script},
+               {"complete", diagnosis.complete}};
+  for (const Diagnosis::Need& need : diagnosis.needs)
+    json["needs"].push_back({{"kind", need.kind}, {"text", need.text}});
   return json;
 }
 

@@ -76,6 +76,7 @@ Options ParseOptions(int argc, char** argv) {
       {"--cases-from", &Options::cases_from},
       {"--torch-build", &Options::torch_build},
       {"--own-build", &Options::own_build},
+      {"--backend-import", &Options::backend_import},
       {"--pytorch-version", &Options::pytorch_version},
       {"--python-version", &Options::python_version},
       {"--hardware-name", &Options::hardware_name},

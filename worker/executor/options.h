@@ -23,6 +23,7 @@ struct Options {
   std::string torch_build;
   std::string own_build;
   // From the Python host.
+  std::string backend_import;
   std::string pytorch_version;
   std::string python_version;
   std::string hardware_name;

@@ -90,6 +90,7 @@ def main() -> int:
     torch = sys.modules["torch"]
     arguments = [*options.arguments, "--pytorch-version", torch.__version__]
     arguments += ["--python-version", ".".join(map(str, sys.version_info[:3]))]
+    arguments += ["--backend-import", options.backend_import or ""]
     if "--device" in arguments:
         arguments += describe_device(torch, arguments[arguments.index("--device") + 1])
     try:

@@ -13,6 +13,8 @@ namespace {
 
 std::filesystem::path share_dir;
 
+}  // namespace
+
 std::string ReadText(const std::filesystem::path& path) {
   std::ifstream file(path);
   if (!file)
@@ -21,8 +23,6 @@ std::string ReadText(const std::filesystem::path& path) {
   text << file.rdbuf();
   return text.str();
 }
-
-}  // namespace
 
 void SetShareDir(const std::filesystem::path& folder) { share_dir = folder; }
 const std::filesystem::path& ShareDir() { return share_dir; }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 #include <string_view>
 
 namespace torchcts {
@@ -15,6 +16,9 @@ inline constexpr std::string_view kScriptsFolder = "contracts/scripts";
 // Call it once, before any table is read: the folder that holds contracts/ and worker/.
 void SetShareDir(const std::filesystem::path& folder);
 const std::filesystem::path& ShareDir();
+
+// Throws, naming the file, if it cannot be read.
+std::string ReadText(const std::filesystem::path& path);
 
 // contracts/NAME.jsonc, read once. Throws, naming the file, if it is missing or malformed.
 const Json& Table(std::string_view name);

@@ -81,9 +81,6 @@ std::optional<std::pair<Call, Verdict>> CaseRunner::RunTrial(const Check& check,
     return {{subject.samples[plan.sample].call, {"resource_limit", error.what()}}};
   }
   if (!trial) return std::nullopt;
-  // A sample as it is raises nothing; it is run to see whether it is worth varying.
-  if (plan.changes.empty() && !check.plain && check.expect != Trial::kGradients)
-    trial->expect = Trial::kResult;
   progress_.SetCall(Describe(trial->call));
   Verdict verdict =
       JudgeTrial(*trial, {device_, settings_, progress_, subject.dtype, request.reference_only});
@@ -96,9 +93,10 @@ std::optional<std::pair<Call, Verdict>> CaseRunner::RunTrial(const Check& check,
     }
   }
   // The large tier is for devices that have the memory.
-  if (verdict.finding && check.large_elements > 0 && IsOutOfMemory(*verdict.finding)) {
+  const Finding trouble = verdict.finding.value_or(Finding{.message = verdict.detail});
+  if (check.large_elements > 0 && IsOutOfMemory(trouble)) {
     verdict = {.left_out = "resource_limit",
-               .detail = verdict.finding->message,
+               .detail = trouble.message,
                .device_raised = true,
                .out_of_memory = true};
   }

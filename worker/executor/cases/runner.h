@@ -10,6 +10,7 @@
 #include "worker/executor/cases/result.h"
 #include "worker/executor/cases/trials.h"
 #include "worker/executor/device/cache.h"
+#include "worker/executor/shrink/reproducer.h"
 
 namespace torchcts {
 
@@ -33,6 +34,8 @@ class CaseRunner {
   const Settings& settings() const { return settings_; }
   // Never throws: what goes wrong in the harness is an ERROR of the case.
   CaseResult Run(const CaseRequest& request);
+  // Never throws either: it gives what it has found so far.
+  Diagnosis Diagnose(const DiagnoseRequest& request, const ScriptBackend& backend);
   std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly);
 
  private:
@@ -42,6 +45,8 @@ class CaseRunner {
   // The call and its verdict; nullopt if the trial does not fit.
   std::optional<std::pair<Call, Verdict>> RunTrial(const Check& check, const CaseRequest& request,
                                                    const TrialPlan& plan);
+  // False if there is no call to shrink.
+  bool FindCulprit(const DiagnoseRequest& request, Search& search, const Bench& bench);
   bool PassesPlain(const Check& check, const CaseRequest& request, size_t sample);
 
   Library& library_;

@@ -92,6 +92,18 @@ std::vector<Act> ActsOf(const Scenario& scenario, const CaseRequest& request,
   return acts;
 }
 
+// For the CPU, and no trial yet.
+Scene::Setup SetupOf(const std::string& id, const Settings& settings) {
+  const std::vector<std::string> parts = Split(id, '/');
+  const Dtype dtype = FindDtype(parts[3]).value_or(Dtype::Float);
+  return {settings, nullptr, dtype, dtype, 0, 0, parts[1], parts[2]};
+}
+
+void BeginAct(const std::string& id, const Act& act, Scene::Setup& setup) {
+  setup.trial = act.name;
+  setup.seed = Hash(Cat(id, '#', act.name), setup.settings.seed);
+}
+
 void NameDivergence(const Act& act, const Scene::Setup& setup, const Bench& bench,
                     Failure& failure) {
   const std::optional<Divergence> first = FindDivergence(act.play, setup, failure.finding, bench);
@@ -179,22 +191,30 @@ std::optional<Scenario> FindScenario(const std::string& id) {
   return found == AllScenarios().end() ? std::nullopt : std::optional(*found);
 }
 
+std::vector<Call> CallsOfScenario(const Scenario& scenario, const CaseRequest& request,
+                                  const Bench& bench, bool on_cpu) {
+  if (on_cpu && scenario.kind == Scenario::kAlone) return {};
+  Scene::Setup setup = SetupOf(request.id, bench.settings);
+  const Act act = ActsOf(scenario, request, setup).at(0);
+  if (!on_cpu) setup.device = &bench.device;
+  BeginAct(request.id, act, setup);
+  return CallsOf(act.play, setup, bench.progress);
+}
+
 void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench bench,
                  CaseResult& result) {
   if (!scenario.python.empty() && !HasPython()) {
     result.wants = CaseResult::kPythonHost;
     return result.LeaveOut("", "", "no_device_module", kNeedsPython);
   }
-  const std::vector<std::string> parts = Split(request.id, '/');
-  bench.dtype = FindDtype(parts[3]).value_or(Dtype::Float);
-  Scene::Setup setup{bench.settings, nullptr, bench.dtype, bench.dtype, 0, 0, parts[1], parts[2]};
+  Scene::Setup setup = SetupOf(request.id, bench.settings);
+  bench.dtype = setup.tested;
   const std::vector<Act> acts = ActsOf(scenario, request, setup);
   setup.device = &bench.device;
   for (const Act& act : acts) {
     bench.progress.BeginTrial(act.name);
     bench.progress.SetCall(act.call);
-    setup.trial = act.name;
-    setup.seed = Hash(Cat(request.id, '#', act.name), bench.settings.seed);
+    BeginAct(request.id, act, setup);
     const Verdict verdict = JudgeAct(scenario, act.play, setup, bench);
     if (request.list_trials) result.trial_names.push_back(act.name);
     if (!verdict.left_out.empty()) {

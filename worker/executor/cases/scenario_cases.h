@@ -25,6 +25,10 @@ std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly, co
 std::optional<Scenario> FindScenario(const std::string& id);
 
 // `bench.dtype` is not read.
+// The calls that its one chosen trial makes.
+std::vector<Call> CallsOfScenario(const Scenario& scenario, const CaseRequest& request,
+                                  const Bench& bench, bool on_cpu);
+
 void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench bench,
                  CaseResult& result);
 

@@ -218,6 +218,9 @@ std::optional<Trial> TrialPlanner::Build(const Check& check, const std::string& 
     if (!plan.changes[i].apply(trial, rng)) return std::nullopt;
     if (i == 0 && !plan.variation->keeps_targets && !SizeTargets(trial)) return std::nullopt;
   }
+  // A sample as it is raises nothing; it is run to see whether it is worth varying.
+  if (plan.changes.empty() && !check.plain && check.expect != Trial::kGradients)
+    trial.expect = Trial::kResult;
   if (check.expect == Trial::kGradients) {
     if (trial.differentiate.empty()) trial.differentiate = DifferentiableOperands(trial);
     if (trial.differentiate.empty() || trial.call.op->in_place) return std::nullopt;

@@ -10,6 +10,7 @@
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/twins.h"
+#include "worker/executor/device/capture.h"
 #include "worker/executor/device/fallback.h"
 #include "worker/executor/device/gradients.h"
 #include "worker/executor/device/host_memory.h"
@@ -285,6 +286,8 @@ Outcome Execute(const Trial& trial, const Side& side) {
   if (side.device == nullptr && call.op->seeded) draws.emplace(trial.seed);
   const auto run = [&] {
     const FallbackWatch watch(device, outcome.execution);
+    std::optional<CallCapture> capture;
+    if (side.calls != nullptr) capture.emplace(device, *side.calls);
     if (trial.expect == Trial::kGradients) {
       const auto forward = [&](const auto& tensors) {
         return ResultsOf(call, Invoke(call, tensors, device, side.generator));

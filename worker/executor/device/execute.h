@@ -26,6 +26,8 @@ struct Side {
   // Only place the operands and read them back.
   bool skip_call = false;
   bool with_traceback = false;
+  // Gets the calls that are made once the operands are placed.
+  std::vector<Call>* calls = nullptr;
 };
 
 Outcome Execute(const Trial& trial, const Side& side);

@@ -18,27 +18,6 @@ constexpr int64_t kGuardElements = 64;
 // A base with a huge stride is mostly gap. It is filled row by row, and has no guards.
 constexpr int64_t kLargestImage = int64_t{1} << 30;
 
-// The axes that take up room, outermost first.
-std::vector<int64_t> AxesByStride(c10::IntArrayRef sizes, const Layout& layout) {
-  std::vector<int64_t> axes;
-  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
-    if (sizes[axis] > 1 && layout.strides[axis] > 0) axes.push_back(axis);
-  }
-  std::ranges::stable_sort(axes, std::greater(), [&](int64_t a) { return layout.strides[a]; });
-  return axes;
-}
-
-// Elements from the offset to the end of the last whole row.
-int64_t Span(c10::IntArrayRef sizes, const Layout& layout) {
-  int64_t last = 0;
-  int64_t rows = 0;
-  for (const int64_t axis : AxesByStride(sizes, layout)) {
-    last += (sizes[axis] - 1) * layout.strides[axis];
-    rows = std::max(rows, sizes[axis] * layout.strides[axis]);
-  }
-  return std::max(last + 1, rows);
-}
-
 // One element of each run of equal ones, since copy_ refuses a target with stride 0.
 at::Tensor Distinct(at::Tensor tensor, const Layout& layout) {
   for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
@@ -49,12 +28,6 @@ at::Tensor Distinct(at::Tensor tensor, const Layout& layout) {
 
 at::Tensor HostView(const at::Tensor& base, c10::IntArrayRef sizes, const Layout& layout) {
   return base.as_strided(sizes, layout.strides, layout.offset);
-}
-
-// The bytes behind an operand's lazy bits; and, as it is its own inverse, the reverse.
-at::Tensor ApplyBits(at::Tensor values, bool conj, bool neg) {
-  if (conj) values = values.conj().resolve_conj();
-  return neg ? values.neg() : values;
 }
 
 at::Tensor Send(const at::Tensor& host, c10::Device device) {
@@ -93,36 +66,85 @@ at::Tensor Filler(int64_t count, const at::Tensor& values, const Placed::How& ho
   return Poison({count}, dtype, how.flavour + (how.written ? 2 : 0));
 }
 
+at::Tensor Image(const Operand& operand, const Placed::How& how) {
+  const Layout& layout = *operand.layout;
+  if (layout.storage.defined()) return layout.storage;
+  const c10::IntArrayRef sizes = operand.values.sizes();
+  at::Tensor image =
+      Filler(layout.offset + Span(sizes, layout) + kGuardElements, operand.values, how);
+  Distinct(HostView(image, sizes, layout), layout)
+      .copy_(Distinct(ApplyBits(operand.values, operand.conj, operand.neg), layout));
+  return image;
+}
+
 }  // namespace
 
-at::Tensor ViewOf(const at::Tensor& base, c10::IntArrayRef sizes, const Layout& layout) {
-  const std::vector<int64_t> axes = AxesByStride(sizes, layout);
-  const int64_t span = Span(sizes, layout);
-  bool nested = c10::multiply_integers(sizes) > 0 && layout.offset + span <= base.numel();
-  // The base as a packed array, whose last axis is the innermost step.
-  std::vector<int64_t> padded;
-  int64_t outer = span;
+std::vector<int64_t> AxesByStride(c10::IntArrayRef sizes, const Layout& layout) {
+  std::vector<int64_t> axes;
+  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis) {
+    if (sizes[axis] > 1 && layout.strides[axis] > 0) axes.push_back(axis);
+  }
+  std::ranges::stable_sort(axes, std::greater(), [&](int64_t a) { return layout.strides[a]; });
+  return axes;
+}
+
+int64_t Span(c10::IntArrayRef sizes, const Layout& layout) {
+  int64_t last = 0;
+  int64_t rows = 0;
+  for (const int64_t axis : AxesByStride(sizes, layout)) {
+    last += (sizes[axis] - 1) * layout.strides[axis];
+    rows = std::max(rows, sizes[axis] * layout.strides[axis]);
+  }
+  return std::max(last + 1, rows);
+}
+
+at::Tensor ApplyBits(at::Tensor values, bool conj, bool neg) {
+  if (conj) values = values.conj().resolve_conj();
+  return neg ? values.neg() : values;
+}
+
+bool IsVast(const Operand& operand) {
+  return operand.layout &&
+         Span(operand.values.sizes(), *operand.layout) > kLargestImage + 2 * operand.values.numel();
+}
+
+at::Tensor ImageOf(const Call& call, int operand) {
+  const Param& param = call.ParamOf(call.operands[operand]);
+  return Image(call.operands[operand],
+               {c10::kCPU, true, call.IsWritten(operand), param.is_index || param.is_fixed});
+}
+
+std::optional<Nesting> NestingOf(c10::IntArrayRef sizes, const Layout& layout, int64_t length) {
+  Nesting nesting{AxesByStride(sizes, layout)};
+  const std::vector<int64_t>& axes = nesting.axes;
+  int64_t outer = Span(sizes, layout);
+  if (c10::multiply_integers(sizes) == 0 || layout.offset + outer > length) return std::nullopt;
+  nesting.distinct.assign(sizes.size(), 1);
   for (const int64_t axis : axes) {
     const int64_t stride = layout.strides[axis];
-    nested &= outer % stride == 0 && outer / stride >= sizes[axis];
-    padded.push_back(outer / stride);
+    if (outer % stride != 0 || outer / stride < sizes[axis]) return std::nullopt;
+    nesting.padded.push_back(outer / stride);
+    nesting.distinct[axis] = sizes[axis];
     outer = stride;
   }
-  if (!nested) return base.as_strided(sizes, layout.strides, layout.offset);
-  padded.push_back(outer);
+  nesting.padded.push_back(outer);
+  nesting.order.resize(nesting.padded.size());
+  std::iota(nesting.order.begin(), nesting.order.end(), 0);
+  std::sort(nesting.order.begin(), nesting.order.end() - 1,
+            [&](int64_t a, int64_t b) { return axes[a] < axes[b]; });
+  return nesting;
+}
 
-  at::Tensor view = base.narrow(0, layout.offset, span).view(padded);
+at::Tensor ViewOf(const at::Tensor& base, c10::IntArrayRef sizes, const Layout& layout) {
+  const std::optional<Nesting> nesting = NestingOf(sizes, layout, base.numel());
+  if (!nesting) return base.as_strided(sizes, layout.strides, layout.offset);
+  const auto& [axes, padded, order, distinct] = *nesting;
+  at::Tensor view = base.narrow(0, layout.offset, Span(sizes, layout)).view(padded);
   for (int64_t i = 0; i < std::ssize(padded); ++i) {
     const int64_t wanted = i < std::ssize(axes) ? sizes[axes[i]] : 1;
     if (padded[i] != wanted) view = view.narrow(i, 0, wanted);
   }
-  std::vector<int64_t> order(padded.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end() - 1,
-            [&](int64_t a, int64_t b) { return axes[a] < axes[b]; });
   if (!std::ranges::is_sorted(order)) view = view.permute(order);
-  std::vector<int64_t> distinct(sizes.size(), 1);
-  for (const int64_t axis : axes) distinct[axis] = sizes[axis];
   view = view.view(distinct);
   return view.sizes() == sizes ? view : view.expand(sizes);
 }
@@ -164,12 +186,11 @@ Placed::Placed(const Operand& operand, const How& how) : operand_(operand), writ
   const Dtype dtype = operand.values.scalar_type();
   const bool conj = how.keep_layout && operand.conj;
   const bool neg = how.keep_layout && operand.neg;
-  const at::Tensor raw = ApplyBits(operand.values, conj, neg);
 
   if (!how.keep_layout || !operand.layout) {
-    tensor_ = Send(raw, device);
-  } else if (const Layout& layout = *operand.layout;
-             Span(sizes, layout) > kLargestImage + 2 * raw.numel()) {
+    tensor_ = Send(ApplyBits(operand.values, conj, neg), device);
+  } else if (const Layout& layout = *operand.layout; IsVast(operand)) {
+    const at::Tensor raw = ApplyBits(operand.values, conj, neg);
     const int64_t axis = AxesByStride(sizes, layout).front();
     const at::Tensor base = at::empty({Span(sizes, layout)}, at::device(device).dtype(dtype));
     for (int64_t row = 0; row < sizes[axis]; ++row) {
@@ -178,11 +199,7 @@ Placed::Placed(const Operand& operand, const How& how) : operand_(operand), writ
     }
     tensor_ = ViewOf(base, sizes, layout);
   } else {
-    image_ = layout.storage;
-    if (!image_.defined()) {
-      image_ = Filler(layout.offset + Span(sizes, layout) + kGuardElements, operand.values, how);
-      Distinct(HostView(image_, sizes, layout), layout).copy_(Distinct(raw, layout));
-    }
+    image_ = Image(operand, how);
     base_ = Send(image_, device);
     tensor_ = ViewOf(base_, sizes, layout);
   }

@@ -11,6 +11,32 @@
 
 namespace torchcts {
 
+// The axes that take up room, outermost first.
+std::vector<int64_t> AxesByStride(c10::IntArrayRef sizes, const Layout& layout);
+// Elements from the offset to the end of the last whole row.
+int64_t Span(c10::IntArrayRef sizes, const Layout& layout);
+// The bytes behind an operand's lazy bits; and, as it is its own inverse, the reverse.
+at::Tensor ApplyBits(at::Tensor values, bool conj, bool neg);
+
+// Its base is mostly gap, and too large to be made on the host.
+bool IsVast(const Operand& operand);
+// The flat base of an operand that has a layout and is not vast, as it is sent to the device.
+at::Tensor ImageOf(const Call& call, int operand);
+
+// A layout as a part of a packed array.
+struct Nesting {
+  // As AxesByStride().
+  std::vector<int64_t> axes;
+  // The array: an extent for each of those, and then the innermost step.
+  std::vector<int64_t> padded;
+  // The permutation that puts them back.
+  std::vector<int64_t> order;
+  // The sizes, with 1 for an expanded axis.
+  std::vector<int64_t> distinct;
+};
+// Nullopt if rows overlap, or pass the end of a base of that length.
+std::optional<Nesting> NestingOf(c10::IntArrayRef sizes, const Layout& layout, int64_t length);
+
 // A view of a flat tensor, made as users make one wherever that is possible: tiled and lazy
 // devices lack as_strided.
 at::Tensor ViewOf(const at::Tensor& base, c10::IntArrayRef sizes, const Layout& layout);

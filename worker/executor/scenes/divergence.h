@@ -8,6 +8,9 @@
 
 namespace torchcts {
 
+// The calls that a play makes, on the setup's device or else on the CPU.
+std::vector<Call> CallsOf(const Play& play, const Scene::Setup& setup, Progress& progress);
+
 struct Divergence {
   Call call;
   Finding finding;

@@ -1,0 +1,76 @@
+#include "worker/executor/shrink/culprit.h"
+
+#include <map>
+
+#include "worker/executor/calls/twins.h"
+#include "worker/executor/device/execute.h"
+
+namespace torchcts {
+namespace {
+
+// A model makes the same call in each layer and step.
+constexpr int kTriedAlike = 2;
+
+std::string_view OperatorName(const Operator& op) {
+  return std::string_view(op.base).substr(0, op.base.size() - (op.in_place ? 1 : 0));
+}
+
+Trial TrialBeneath(const Trial& outer, Call call) {
+  const bool inherits =
+      outer.expect == Trial::kError || (outer.expect > Trial::kError && call.op->seeded);
+  if (const auto twin = call.op->has_out ? MakeTwin(call, *call.op) : std::nullopt)
+    call.functional = twin->functional;
+  return {.call = std::move(call),
+          .expect = inherits ? outer.expect : Trial::kResult,
+          .seed = outer.seed,
+          .ignore_nans = outer.ignore_nans,
+          .signed_zeros = outer.signed_zeros,
+          .max_bytes = outer.max_bytes};
+}
+
+}  // namespace
+
+std::vector<Call> CallsBeneath(Search& search, const Bench& bench) {
+  std::vector<Call> calls;
+  const Trial& trial = search.trial();
+  search.Step([&] {
+    if (search.is_fatal()) {
+      Execute(trial, {.keep_layouts = true, .calls = &calls});
+      return;
+    }
+    bench.progress.Enter(TrialStage::kDevice);
+    Execute(trial, {.device = &bench.device, .keep_layouts = true, .calls = &calls});
+    search.CheckDevice();
+  });
+  // The trial's own form of an operator makes the better report.
+  if (trial.expect != Trial::kGradients) {
+    std::erase_if(calls, [&](const Call& call) {
+      return OperatorName(*call.op) == OperatorName(*trial.call.op);
+    });
+  }
+  return calls;
+}
+
+bool Descend(Search& search, const std::vector<Call>& calls) {
+  const Finding outer = search.finding();
+  const auto explains = [&](const Finding& inner) {
+    if (inner.symptom == "fallback" || outer.symptom == "fallback")
+      return inner.symptom == outer.symptom;
+    // A wrong dtype or shape makes the next operator raise.
+    return inner.symptom == outer.symptom || inner.symptom == "transfer" ||
+           (inner.error_type == "AssertionError" && outer.symptom != "not_implemented");
+  };
+  std::map<std::string, int> tried;
+  for (const Call& call : calls) {
+    if (call.op->rules.Has(Rule::kCpuOnly) || ++tried[Describe(call)] > kTriedAlike) continue;
+    const auto replace = [&](Trial& trial) {
+      trial = TrialBeneath(trial, call);
+      return true;
+    };
+    if (search.Try(replace, explains) == Search::kSame) return true;
+    if (search.was_cut()) break;
+  }
+  return false;
+}
+
+}  // namespace torchcts
