@@ -1,9 +1,12 @@
 torchcts_library(manifest manifest shared Boost::regex)
 torchcts_library(plan plan manifest)
 torchcts_library(report report manifest pugixml::pugixml)
+torchcts_library(page page report ZLIB::ZLIB)
+torchcts_embed(page page/assets)
 torchcts_library(coverage coverage plan report)
 torchcts_library(schedule schedule shared)
 torchcts_library(store store shared migrations SQLite3::SQLite3)
 torchcts_library(service service plan schedule store rpc api_services
                  gRPC::grpc++_reflection prometheus-cpp::pull OpenSSL::Crypto)
-torchcts_program(torchctsd main.cc service cli11)
+torchcts_library(web web service page OpenSSL::SSL)
+torchcts_program(torchctsd main.cc web cli11)

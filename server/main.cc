@@ -15,6 +15,7 @@
 #include "server/plan/contract.h"
 #include "server/service/daemon.h"
 #include "server/service/data_dir.h"
+#include "server/web/site.h"
 
 namespace torchcts {
 namespace {
@@ -25,6 +26,8 @@ struct Flags {
   DaemonOptions daemon;
   std::vector<std::string> listen;
   std::string metrics_listen;
+  std::string web_listen;
+  std::optional<Address> web_address;
   std::string log_level;
   InitOptions init;
   std::filesystem::path backup;
@@ -63,6 +66,9 @@ void AddServingFlags(CLI::App& app, Flags& flags) {
   AddDataDir(app, flags);
   app.add_option("--metrics-listen", flags.metrics_listen, "Serve /metrics there, on loopback")
       ->type_name("HOST:PORT");
+  app.add_option("--web-listen", flags.web_listen,
+                 "Serve web pages of the runs: HOST:PORT with TLS, or tcp://127.0.0.1:PORT")
+      ->type_name("ADDRESS");
   app.add_option("--contract-dir", coordinator.built_in_contracts,
                  "Contracts to use in place of the built-in ones")
       ->type_name("DIR")
@@ -116,6 +122,9 @@ absl::Status ReadAddresses(Flags& flags) {
   if (!flags.metrics_listen.empty()) {
     ASSIGN_OR_RETURN(flags.daemon.metrics_address, ParseAddress(flags.metrics_listen));
   }
+  if (!flags.web_listen.empty()) {
+    ASSIGN_OR_RETURN(flags.web_address, ParseAddress(flags.web_listen));
+  }
   return absl::OkStatus();
 }
 
@@ -129,6 +138,11 @@ absl::Status Serve(Flags& flags, const StopSignals& signals) {
     setrlimit(RLIMIT_NOFILE, &files);
   }
   ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon, Daemon::Start(options));
+  std::unique_ptr<HttpServer> site;
+  if (flags.web_address) {
+    ASSIGN_OR_RETURN(site, ServeSite(*flags.web_address, options.data_dir, *daemon));
+    LogInfo("web pages at " + site->url());
+  }
   for (const Address& address : daemon->addresses()) LogInfo("listening on " + address.ToString());
   signals.Wait();
   if (options.is_private) {

@@ -1,9 +1,11 @@
+import os
 import signal
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+from tests.support.browser import Browser, Page, find_chromium
 from tests.support.lab import Lab, new_lab
 from tests.support.project import Project
 
@@ -24,3 +26,20 @@ def lab(project: Project) -> Iterator[Lab]:
     """Starts coordinators and workers for `project`, and ends them."""
     with new_lab(project) as lab:
         yield lab
+
+
+@pytest.fixture(scope="session")
+def browser() -> Iterator[Browser]:
+    if not find_chromium():
+        give_up = pytest.fail if os.environ.get("TORCHCTS_NEED_CHROMIUM") else pytest.skip
+        give_up("there is no Chromium on PATH; on Debian, `apt-get install chromium`")
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser: Browser) -> Iterator[Page]:
+    """A tab, which must end with no script error and no breach of its content policy."""
+    with Page(browser) as page:
+        yield page
+        assert page.complaints() == []

@@ -295,13 +295,23 @@ std::string RenderReport(const json& metadata, const Scorecard& card, const Base
 }
 
 absl::StatusOr<FileReport> ReportFromFile(const std::filesystem::path& path, bool with_audit) {
+  ASSIGN_OR_RETURN(const LoadedResult result, LoadResult(path, [](const CaseRecord&) {}));
+  with_audit = with_audit || FlagField(result.metadata, "report_skips");
+  return FileReport{.text = RenderReport(result.metadata, result.card, result.baseline, with_audit),
+                    .path = result.report_stem.native() + ".md"};
+}
+
+absl::StatusOr<LoadedResult> LoadResult(const std::filesystem::path& path,
+                                        absl::FunctionRef<void(const CaseRecord&)> visit) {
   Scorecard card;
+  const auto add = [&](CaseRecord record) {
+    visit(record);
+    card.Add(std::move(record));
+  };
   const RecordHandlers handlers = {
-      .result = [&](const std::string& id,
-                    const json& fields) { card.Add(ResultRecord(id, fields)); },
-      .skip = [&](const std::string& id,
-                  const json& fields) { card.Add(NotRunRecord(id, fields)); }};
-  ASSIGN_OR_RETURN(const ResultFile file, ReadResultFile(path, handlers));
+      .result = [&](const std::string& id, const json& fields) { add(ResultRecord(id, fields)); },
+      .skip = [&](const std::string& id, const json& fields) { add(NotRunRecord(id, fields)); }};
+  ASSIGN_OR_RETURN(ResultFile file, ReadResultFile(path, handlers));
 
   const std::string prefix = FilePrefix(TextField(file.metadata, "hardware_key"));
   Baseline baseline;
@@ -314,9 +324,8 @@ absl::StatusOr<FileReport> ReportFromFile(const std::filesystem::path& path, boo
   } else if (file.path.native().ends_with("_latest.json")) {
     baseline = LoadBaseline(folder / (prefix + "_history"), wanted);
   }
-  with_audit = with_audit || FlagField(file.metadata, "report_skips");
-  return FileReport{.text = RenderReport(file.metadata, card, baseline, with_audit),
-                    .path = folder / (prefix + "_report.md")};
+  return LoadedResult{std::move(file.metadata), std::move(card), std::move(baseline),
+                      folder / (prefix + "_report")};
 }
 
 }  // namespace torchcts

@@ -4,7 +4,7 @@
 #include <absl/status/statusor.h>
 
 #include <filesystem>
-#include <nlohmann/json_fwd.hpp>
+#include <nlohmann/json.hpp>
 #include <string>
 
 #include "server/report/history.h"
@@ -24,5 +24,18 @@ struct FileReport {
 // The report of a result file, ours or TorchCTS's. It has the not-run audit if asked, or if the
 // run's own report had it.
 absl::StatusOr<FileReport> ReportFromFile(const std::filesystem::path& path, bool with_audit);
+
+// All that a report of any form is made from.
+struct LoadedResult {
+  nlohmann::json metadata;
+  Scorecard card;
+  Baseline baseline;
+  // As in FileReport, less the extension.
+  std::filesystem::path report_stem;
+};
+
+// `visit` sees each case.
+absl::StatusOr<LoadedResult> LoadResult(const std::filesystem::path& path,
+                                        absl::FunctionRef<void(const CaseRecord&)> visit);
 
 }  // namespace torchcts

@@ -27,23 +27,25 @@ absl::Status CheckDisposable(const DaemonOptions& options) {
                                                     " must be a new folder of mode 0700"));
 }
 
-absl::StatusOr<std::optional<TlsIdentity>> FindTls(const DaemonOptions& options) {
-  if (std::ranges::none_of(options.addresses, &Address::tls)) return std::nullopt;
-  const fs::path folder = options.data_dir / kTlsFolder;
+}  // namespace
+
+absl::StatusOr<TlsIdentity> FindTls(const fs::path& data_dir) {
+  const fs::path folder = data_dir / kTlsFolder;
   absl::StatusOr<TlsIdentity> identity =
       LoadTlsIdentity(folder / kCertificateFile, folder / kKeyFile);
-  if (identity.ok()) return *std::move(identity);
+  if (identity.ok()) return identity;
   return absl::FailedPreconditionError(
       absl::StrCat("a TCP port needs TLS, and ", identity.status().message(),
-                   "; run `torchctsd init --data-dir ", options.data_dir.string(),
+                   "; run `torchctsd init --data-dir ", data_dir.string(),
                    "` with --host NAME, or with --tls-cert and --tls-key"));
 }
 
-}  // namespace
-
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(DaemonOptions options) {
   if (options.is_private) RETURN_IF_ERROR(CheckDisposable(options));
-  ASSIGN_OR_RETURN(const std::optional<TlsIdentity> tls, FindTls(options));
+  std::optional<TlsIdentity> tls;
+  if (std::ranges::any_of(options.addresses, &Address::tls)) {
+    ASSIGN_OR_RETURN(tls, FindTls(options.data_dir));
+  }
   std::unique_ptr<Daemon> daemon(new Daemon);
   Daemon* const self = daemon.get();
   ASSIGN_OR_RETURN(self->lock_, LockDataDir(options.data_dir));

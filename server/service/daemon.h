@@ -29,6 +29,9 @@ struct DaemonOptions {
   CoordinatorOptions coordinator;
 };
 
+// The data directory's certificate. An error says how to make one.
+absl::StatusOr<TlsIdentity> FindTls(const std::filesystem::path& data_dir);
+
 // A coordinator with its store, its clock and its sockets. It serves until it is destroyed.
 class Daemon {
  public:
@@ -36,6 +39,9 @@ class Daemon {
   ~Daemon();
 
   const std::vector<Address>& addresses() const { return server_->addresses(); }
+  Coordinator& coordinator() { return *coordinator_; }
+  Store& store() { return *store_; }
+  const Access& access() const { return *access_; }
 
  private:
   Daemon() = default;

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "install": "the packages, on PyPI's PyTorch and with empty caches",
     "lab": "a coordinator under 500 workers and 50 watchers, and with a full store",
     "chaos": "runs whose coordinator, workers and client are killed and frozen at random",
+    "page": "the size of a large run's HTML report, and the time until it can be used",
     "reach": "the operators that each check reaches; rewrites evidence/reach.json",
 }
 

@@ -29,8 +29,10 @@ library.impl("cos", cos, "PrivateUse1")
 """
 
 
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+def wait_until(
+    condition: Callable[[], object], what: str, seconds: float = TIMEOUT_SECONDS
+) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)

@@ -1,0 +1,27 @@
+// A run's page.
+
+start(async () => {
+  await loadRun();
+  const verdict = verdictSection();
+  const hasCauses = run.causes.length > 0;
+  const hasCases = cases.all.length > 0;
+  showFrame(
+    {
+      title: `${run.verdict.name}: ${run.facts.device_name} · torchcts`,
+      home: run.home,
+      places: {
+        verdict: "Verdict",
+        ...(hasCauses && { causes: "Causes" }),
+        ...(hasCases && { map: "Operators" }),
+        ulps: "ULPs",
+        execution: "Fallback",
+        changes: "Changes",
+        "not-run": "Not run",
+        cases: "Cases",
+      },
+    },
+    verdict, hasCauses && causesSection(), hasCases && mapSection(), ulpsSection(),
+    h("div.pair", executionSection(), changesSection()), notRunSection(), casesSection());
+  if (location.hash.length > 1 && !view.get("case")) goTo("cases");
+  await casePanel();
+});
