@@ -12,7 +12,7 @@ namespace {
 
 class Collection final : public RunObserver {
  public:
-  explicit Collection(Console& console) : console_(console) {}
+  Collection(Console& console, ShowResult show) : console_(console), show_(std::move(show)) {}
 
   absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override {
     if (event.has_device()) collected_.pytorch_version = event.device().pytorch_version();
@@ -27,7 +27,8 @@ class Collection final : public RunObserver {
       meter_.AddResult(cases_[result.id()], result.status());
       collected_.results[result.id()] = result;
       const std::string_view status = StatusName(result.status());
-      if (!IsFailure(status)) continue;
+      if (show_) show_(result);
+      if (show_ || !IsFailure(status)) continue;
       console_.Print(absl::StrCat(status, " ", result.id()), Color::kRed);
       console_.Print(DescribeFailure(MainFailure(result), "", /*with_traceback=*/false));
     }
@@ -47,16 +48,36 @@ class Collection final : public RunObserver {
 
  private:
   Console& console_;
+  const ShowResult show_;
   Collected collected_;
   bool planned_ = false;
   ProgressMeter meter_;
   absl::flat_hash_map<std::string, v1::CaseInfo> cases_;
 };
 
+struct PlanKeeper final : RunObserver {
+  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time) override {
+    cases.insert(cases.end(), event.plan().cases().begin(), event.plan().cases().end());
+    return absl::OkStatus();
+  }
+
+  std::vector<v1::PlannedCase> cases;
+};
+
 }  // namespace
 
-Collected RunAndCollect(const v1::RunSpec& spec, const ServiceOptions& service, Console& console) {
-  Collection collection(console);
+Planned PlanOnly(v1::RunSpec spec, const ServiceOptions& service, Console& console) {
+  spec.set_mode(v1::RunSpec::MODE_COLLECT);
+  ServiceOptions one_worker = service;
+  one_worker.workers = 1;
+  PlanKeeper keeper;
+  v1::RunEnd end = CarryOut(spec, one_worker, console, keeper).end;
+  return {std::move(end), std::move(keeper.cases)};
+}
+
+Collected RunAndCollect(const v1::RunSpec& spec, const ServiceOptions& service, Console& console,
+                        ShowResult show) {
+  Collection collection(console, std::move(show));
   v1::RunEnd end = CarryOut(spec, service, console, collection).end;
   return std::move(collection).Finish(std::move(end));
 }

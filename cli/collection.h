@@ -1,8 +1,10 @@
 // Runs whose results a command uses itself. They write no artifacts.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "cli/session.h"
 
@@ -19,8 +21,19 @@ struct Collected {
   bool is_whole = false;
 };
 
-// It shows the progress and the failures.
-Collected RunAndCollect(const v1::RunSpec& spec, const ServiceOptions& service, Console& console);
+using ShowResult = std::function<void(const v1::CaseResult&)>;
+
+// It shows the progress, and the failures unless there is a `show` for each result.
+Collected RunAndCollect(const v1::RunSpec& spec, const ServiceOptions& service, Console& console,
+                        ShowResult show = nullptr);
+
+struct Planned {
+  v1::RunEnd end;
+  // Without the deselected ones.
+  std::vector<v1::PlannedCase> cases;
+};
+
+Planned PlanOnly(v1::RunSpec spec, const ServiceOptions& service, Console& console);
 
 // Runs the cases that define a contract. The coordinator keeps it. `spec` may choose workers.
 Collected CollectOnCpu(const ServiceOptions& service, Console& console, v1::RunSpec spec = {});

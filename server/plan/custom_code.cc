@@ -29,11 +29,12 @@ bool WantsCustomTests(const v1::RunSpec& spec) {
   if (spec.custom_code().test_dirs().empty() || selection.only_path_shapes()) return false;
   if (!selection.suite().empty()) return selection.suite() == kCustomTests;
   // A marker may give a test any level, so the level rules none out.
-  return selection.targets().empty() ||
-         std::ranges::any_of(selection.targets(), [](const std::string& text) {
-           const absl::StatusOr<Target> target = ParseTarget(text);
-           return target.ok() && (target->suite.empty() || target->suite == kCustomTests);
-         });
+  const auto may_name_one = [](const std::string& text) {
+    const absl::StatusOr<Target> target = ParseTarget(text);
+    return target.ok() && (target->suite.empty() || target->suite == kCustomTests);
+  };
+  return selection.targets().empty() || std::ranges::any_of(selection.targets(), may_name_one) ||
+         std::ranges::any_of(spec.triage().earlier_cases(), may_name_one);
 }
 
 }  // namespace torchcts

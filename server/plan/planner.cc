@@ -243,7 +243,8 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
       tally.Add(info->suite(), PlannedCase::DISPOSITION_DESELECTED, choice.reason);
     }
   }
-  RETURN_IF_ERROR(CheckTargetsWereFound(selector, manifest, cases));
+  // A result may be older than the catalog. The client says which of its cases are gone.
+  if (!spec.has_triage()) RETURN_IF_ERROR(CheckTargetsWereFound(selector, manifest, cases));
   KeepNarrowest(large, plan.cases);
   std::move(tally).Finish(plan);
 

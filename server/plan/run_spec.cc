@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "proto/shared/status.h"
 #include "server/manifest/dtypes.h"
@@ -12,6 +13,7 @@
 #include "server/plan/isolation.h"
 #include "server/plan/planner.h"
 #include "server/plan/resources.h"
+#include "server/plan/triage_request.h"
 
 namespace torchcts {
 namespace {
@@ -84,6 +86,19 @@ void AddClaimedDtypes(const v1::RunSpec& spec, const Manifest& manifest,
   for (const auto& [name, claim] : manifest.supported_dtypes) {
     if (claim.claimed) settings.add_claimed_dtypes(name);
   }
+}
+
+// Earlier cases are replayed from their own dtypes' samples. And a suspect whose dtype is no longer
+// claimed gets that as its reason only if it is in a catalog.
+std::set<std::string_view> DtypesOfTriage(const v1::TriageRequest& request) {
+  std::set<std::string_view> dtypes;
+  const auto add = [&](std::string_view name) {
+    name = name.substr(0, name.find('#'));
+    dtypes.insert(name.substr(name.rfind('/') + 1));
+  };
+  for (const std::string& name : request.earlier_cases()) add(name);
+  for (const v1::TriageRequest::Suspect& suspect : request.suspects()) add(suspect.case_id());
+  return dtypes;
 }
 
 }  // namespace
@@ -168,6 +183,10 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
   if (const absl::Status status = CheckCustomCode(spec.custom_code()); !status.ok()) {
     problems.emplace_back(status.message());
   }
+  if (const absl::Status status = CheckTriageRequest(spec.triage());
+      spec.has_triage() && !status.ok()) {
+    problems.emplace_back(status.message());
+  }
   if (!v1::MemoryMode_IsValid(spec.memory_mode())) {
     problems.emplace_back("unknown memory mode; the client may be too new");
   }
@@ -190,7 +209,9 @@ std::vector<std::string> NeededDtypes(const v1::RunSpec& spec, const Manifest& m
   const absl::StatusOr<Selector> selector = Selector::Create(spec.selection());
   if (!selector.ok()) return {};
   if (IgnoresManifest(spec) && selector->dtypes().empty()) return dtypes;
+  const std::set<std::string_view> of_triage = DtypesOfTriage(spec.triage());
   std::erase_if(dtypes, [&](const std::string& dtype) {
+    if (of_triage.contains(dtype)) return false;
     return !RunsDtype(dtype, *selector, manifest) || !selector->TargetsReach(dtype);
   });
   return dtypes;

@@ -61,7 +61,7 @@ def test_bad_usage_of_run_exits_4(project, arguments, message):
         ("coverage audti", "did you mean audit?"),
         ("coverage collect-backend-evidence", "--store"),
         ("path-shapes lsit", "did you mean list?"),
-        ("triage mps", "triage is not available in this version"),
+        ("triage mps", "there is no result for mps"),
         ("show-skips --level 9", "--level"),
         ("show-skips --dtype float99", "float99"),
         ("report --from", "unknown flag"),

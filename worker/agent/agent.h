@@ -67,7 +67,9 @@ class Agent {
   absl::Status Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& finish);
   absl::StatusOr<v1::PackedCatalog> Prepare(const v1::Task::Prepare& task, Reporter& reporter,
                                             v1::FinishTaskRequest& finish);
-  absl::Status RunCases(const v1::Task::Shard& shard, Reporter& reporter);
+  // `triage` is null in an ordinary run.
+  absl::Status RunCases(const v1::Task::Shard& shard, const v1::TriageRequest* triage,
+                        Reporter& reporter);
 
   const AgentOptions options_;
   std::atomic<bool> revoked_ = false;

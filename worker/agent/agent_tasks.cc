@@ -8,6 +8,7 @@
 #include "proto/shared/text.h"
 #include "worker/agent/agent.h"
 #include "worker/agent/shard_runner.h"
+#include "worker/agent/triage.h"
 
 namespace torchcts {
 namespace {
@@ -24,6 +25,8 @@ absl::Status Agent::Work(v1::Task task, absl::Status& outcome) {
   Reporter reporter(*client_, worker_, task, revoked_);
   v1::FinishTaskRequest finish;
   absl::StatusOr<v1::PackedCatalog> catalog;
+  // It is large, and each executor is sent the settings.
+  const std::unique_ptr<v1::TriageRequest> triage(task.mutable_settings()->release_triage());
   outcome = PlaceCustomCode(task);
   if (outcome.ok() && (task.run_id() != run_id_ || task.has_set_up())) {
     outcome = BeginRun(task, finish);
@@ -39,7 +42,7 @@ absl::Status Agent::Work(v1::Task task, absl::Status& outcome) {
       if (task.settings().SerializeAsString() != pool_.settings().SerializeAsString()) {
         pool_.BeginRun(task.settings(), pool_.was_healthy());
       }
-      outcome = RunCases(task.shard(), reporter);
+      outcome = RunCases(task.shard(), triage.get(), reporter);
     }
   }
   RETURN_IF_ERROR(reporter.Flush());
@@ -166,7 +169,8 @@ absl::StatusOr<v1::PackedCatalog> Agent::Prepare(const v1::Task::Prepare& task, 
   return catalog;
 }
 
-absl::Status Agent::RunCases(const v1::Task::Shard& shard, Reporter& reporter) {
+absl::Status Agent::RunCases(const v1::Task::Shard& shard, const v1::TriageRequest* triage,
+                             Reporter& reporter) {
   for (const auto& [dtype, wanted] : shard.corpus_digests()) {
     if (!verified_.contains(dtype)) {
       ASSIGN_OR_RETURN(std::string digest, samples_.EnsureCorpus(dtype, false, reporter));
@@ -178,10 +182,12 @@ absl::Status Agent::RunCases(const v1::Task::Shard& shard, Reporter& reporter) {
           worker_.name(), dtype, pool_.hello().corpus_dir()));
     }
   }
-  return RunShard(pool_, shard,
-                  {.on_start = [&](const std::string& id) { reporter.Started(id); },
-                   .on_result = [&](v1::CaseResult done) { reporter.AddResult(std::move(done)); },
-                   .should_yield = [&] { return reporter.should_yield(); }});
+  const ShardListener listener = {
+      .on_start = [&](const std::string& id) { reporter.Started(id); },
+      .on_result = [&](v1::CaseResult done) { reporter.AddResult(std::move(done)); },
+      .should_yield = [&] { return reporter.should_yield(); }};
+  return triage != nullptr ? TriageShard(pool_, *triage, shard, listener)
+                           : RunShard(pool_, shard, listener);
 }
 
 }  // namespace torchcts

@@ -5,30 +5,13 @@
 
 #include "proto/shared/blame.h"
 #include "proto/shared/status.h"
+#include "worker/agent/replay.h"
 
 namespace torchcts {
 namespace {
 
-using Use = ExecutorPool::Use;
-
 // A trial that hung gets this many times the limit when it runs alone, to tell slow from stuck.
 constexpr int kHangPatience = 2;
-
-// Runs `before`, then `last`, in a new executor. Returns the first death, or else the last answer.
-absl::StatusOr<Answer> Replay(ExecutorPool& pool, std::span<const RunCase> before,
-                              const RunCase& last, absl::Duration limit) {
-  const Use use = last.reference_only() ? Use::kHost : Use::kDevice;
-  v1::ExecutorRequest request;
-  for (const RunCase& earlier : before) {
-    *request.mutable_run_case() = earlier;
-    ASSIGN_OR_RETURN(Answer answer, pool.Ask(use, request, limit));
-    if (answer.demise) return answer;
-  }
-  *request.mutable_run_case() = last;
-  absl::StatusOr<Answer> answer = pool.Ask(use, request, limit);
-  pool.Discard();
-  return answer;
-}
 
 // `trial` is what reruns the failure: empty where that takes the whole case.
 Finding Charge(const Answer& death, std::string_view trial, std::string_view remark) {
@@ -51,23 +34,37 @@ Finding Charge(const Answer& death, std::string_view trial, std::string_view rem
   return finding;
 }
 
-// The latest case of `history` from which a replay still ends in a death. Null if none does.
-absl::StatusOr<const RunCase*> FindCulprit(ExecutorPool& pool, std::span<const RunCase> history,
-                                           const RunCase& victim) {
-  if (history.empty()) return nullptr;
-  ASSIGN_OR_RETURN(const Answer whole, Replay(pool, history, victim, pool.trial_limit()));
-  if (!whole.demise) return nullptr;
-  size_t dies = 0;
-  for (size_t lives = history.size(); lives - dies > 1;) {
-    const size_t middle = (dies + lives) / 2;
-    ASSIGN_OR_RETURN(const Answer part,
-                     Replay(pool, history.subspan(middle), victim, pool.trial_limit()));
-    (part.demise ? dies : lives) = middle;
-  }
-  return &history[dies];
+}  // namespace
+
+v1::Failure DeathFailure(const Answer& death) {
+  return Charge(death, death.demise->trial, "").failure;
 }
 
-}  // namespace
+// A backend can corrupt the heap, so a death on CPU's side is not yet CPU's. One on the device's
+// side may be: CPU's kernel can die of a layout that the reference was not given.
+absl::StatusOr<std::optional<Finding>> ExcuseDeath(ExecutorPool& pool, const RunCase& request,
+                                                   const Answer& death) {
+  const std::string& trial = death.demise->trial;
+  if (trial.empty()) return std::nullopt;
+  RunCase reference = request;
+  reference.clear_only_trials();
+  reference.add_only_trials(trial);
+  reference.set_reference_only(true);
+  ASSIGN_OR_RETURN(const Answer again, Replay(pool, {}, reference, pool.trial_limit()));
+  if (again.demise && again.demise->trial == trial) {
+    Finding finding = Charge(again, trial, "PyTorch's CPU reference does so with no device call");
+    finding.excused = true;
+    return finding;
+  }
+  // Whether a stray write kills a process depends on what the heap holds.
+  for (const v1::LeftOut& left : again.reply.finished().result().left_out()) {
+    if (left.reason() != "framework_bug") continue;
+    Finding finding = Charge(death, trial, "On CPU, with no device call, " + left.detail());
+    finding.excused = true;
+    return finding;
+  }
+  return std::nullopt;
+}
 
 absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, const Answer& death,
                                     std::span<const RunCase> history) {
@@ -80,25 +77,8 @@ absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, 
     alone.add_only_trials(trial);
   }
 
-  // A backend can corrupt the heap, so a death on CPU's side is not yet CPU's. One on the device's
-  // side may be: CPU's kernel can die of a layout that the reference was not given.
-  if (!trial.empty()) {
-    RunCase reference = alone;
-    reference.set_reference_only(true);
-    ASSIGN_OR_RETURN(const Answer again, Replay(pool, {}, reference, limit));
-    if (again.demise && again.demise->trial == trial) {
-      Finding finding = Charge(again, trial, "PyTorch's CPU reference does so with no device call");
-      finding.excused = true;
-      return finding;
-    }
-    // Whether a stray write kills a process depends on what the heap holds.
-    for (const v1::LeftOut& left : again.reply.finished().result().left_out()) {
-      if (left.reason() != "framework_bug") continue;
-      Finding finding = Charge(death, trial, "On CPU, with no device call, " + left.detail());
-      finding.excused = true;
-      return finding;
-    }
-  }
+  ASSIGN_OR_RETURN(std::optional<Finding> excuse, ExcuseDeath(pool, request, death));
+  if (excuse) return *std::move(excuse);
 
   const bool hung = demise.death.timed_out();
   ASSIGN_OR_RETURN(const Answer again,
@@ -126,10 +106,14 @@ absl::StatusOr<Finding> HoldInquest(ExecutorPool& pool, const RunCase& request, 
                     "does the damage");
     }
   }
-  ASSIGN_OR_RETURN(const RunCase* const culprit, FindCulprit(pool, history, request));
-  if (culprit != nullptr) {
+  const auto dies_after = [&](std::span<const RunCase> before) -> absl::StatusOr<bool> {
+    ASSIGN_OR_RETURN(const Answer answer, Replay(pool, before, request, limit));
+    return answer.demise.has_value();
+  };
+  ASSIGN_OR_RETURN(const std::span<const RunCase> harmful, FindHarmfulEnd(history, dies_after));
+  if (!harmful.empty()) {
     return Charge(death, "",
-                  absl::StrCat(kSurvivesAlone, ", but not in a process that ran ", culprit->id(),
+                  absl::StrCat(kSurvivesAlone, ", but not in a process that ran ", harmful[0].id(),
                                " before it: that case does the damage"));
   }
   return Charge(death, trial, "It did not happen again, alone or after the cases that ran before");

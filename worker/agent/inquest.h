@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <optional>
 #include <span>
 
 #include "worker/agent/executor_pool.h"
@@ -16,6 +17,13 @@ struct Finding {
   bool blocks_case = false;
   v1::Failure failure;
 };
+
+// A death as it is, charged to the trial that it came in.
+v1::Failure DeathFailure(const Answer& death);
+
+// An inquest's first step: the excused finding, if that trial does its harm with no device call.
+absl::StatusOr<std::optional<Finding>> ExcuseDeath(ExecutorPool& pool, const RunCase& request,
+                                                   const Answer& death);
 
 // `death` is the answer that `request` got from an executor that had run `history`. Leaves the
 // pool with no current executor.

@@ -417,6 +417,23 @@ TEST_F(PlannerTest, ValidationListsEveryProblem) {
                     HasSubstr("--subprocess-timeout")));
 }
 
+TEST_F(PlannerTest, ATriageHasWhatItsEarlierCasesNeed) {
+  selection_.add_targets("opinfo/add/forward/float32");
+  spec_.mutable_custom_code()->add_test_dirs()->set_name("mine");
+  v1::TriageRequest& triage = *spec_.mutable_triage();
+  triage.set_repeats(3);
+  triage.add_earlier_cases("strides/add/offset/int64#s0/offset");
+  EXPECT_THAT(Needed(), testing::UnorderedElementsAre("float32", "int64"));
+  EXPECT_FALSE(Make().value().settings.has_custom_code());
+  triage.add_earlier_cases("custom/mine.test_it/test_it/any");
+  EXPECT_TRUE(Make().value().settings.has_custom_code());
+
+  triage.add_suspects()->add_earlier(2);
+  EXPECT_THAT(Make().status().message(), HasSubstr("a place in earlier_cases"));
+  triage.add_earlier_cases(std::string(1 << 20, 'x'));
+  EXPECT_THAT(Make().status().message(), HasSubstr("split it"));
+}
+
 TEST_F(PlannerTest, NothingRunsWithoutInference) {
   SetManifest(R"("capabilities": {"inference": false})");
   EXPECT_EQ(ValidateRunSpec(spec_).status().code(), absl::StatusCode::kFailedPrecondition);
