@@ -160,6 +160,21 @@ def test_no_run_classifies_what_the_result_says(project):
     assert triage(project, "--no-run", device="newer", code=0) == {}
 
 
+def test_crashers_include_earlier_crashes_and_the_last_case_of_a_killed_run(project):
+    write_result(project, {COS: failed("crash", "ProcessCrash")})
+    history = project.results_dir / "sim_host_history"
+    history.mkdir()
+    project.artifact("*_latest.json").rename(history / "2026-01-02T03-04-05Z.json")
+    write_result(project, {ABS: {"status": "PASS"}}, session_completed=False)
+    (project.results_dir / "sim_host_runlog.txt").write_text(f"0.1s  {ABS}\n0.2s  {TAN}\n")
+    assert triage(project, "--no-run", code=0) == {}
+    cases = triage(project, "--no-run", "--include-crashers")
+    assert {name: (case["source"], case["class"]) for name, case in cases.items()} == {
+        COS: ("earlier_crash", "confirmed_sim_crash"),
+        TAN: ("runlog", "needs_more_evidence"),
+    }
+
+
 def test_scripts_get_safe_names_and_other_peoples_text_stays_text(project):
     names = ["../../up", "a.b", "a_b", "-rf \x1b[2J|<b>" + "x" * 300]
     message = "\x1b[2J<script>|\n# heading"
@@ -195,7 +210,7 @@ def test_scripts_get_safe_names_and_other_peoples_text_stays_text(project):
         ("sim --nodes-file other --no-run", 2, "names no case of results/sim_host_latest.json"),
         ("sim --output-dir bad/below", 2, "give another --output-dir"),
         ("sim --repros-only", 1, "has a script"),
-        ("sim", 2, "sim"),  # The manifest loads no such backend.
+        ("sim", 2, "backend_import"),  # The manifest loads none.
     ],
 )
 def test_what_cannot_be_done_is_refused_with_its_cause(project, arguments, code, words):
