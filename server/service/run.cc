@@ -112,6 +112,8 @@ std::string RunRequest::Describe() const {
   constexpr size_t kMaxBytes = 200;
   const v1::Selection& selection = spec.selection();
   const std::pair<const char*, std::string> parts[] = {
+      // First, where the lab's web page looks for it.
+      {"", spec.validation() ? "validation" : ""},
       {"", spec.mode() == v1::RunSpec::MODE_UNSPECIFIED
                ? ""
                : absl::AsciiStrToLower(

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import http.client
+import json
+import re
 import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.bench.lab import empty_lab, load
 from tests.support.browser import Browser, Page, find_chromium
 from tests.support.made_up_results import write_large_result
 from tests.support.project import Project
@@ -49,6 +54,40 @@ def measure(browser: Browser, cases: int, failing: float) -> bool:
     return cases > TARGET_CASES or (size < TARGET_BYTES and usable < TARGET_SECONDS)
 
 
+def measure_serving() -> None:
+    """What one large run's page costs a coordinator, and those who ask it for something else."""
+    with empty_lab() as lab:
+        daemon = lab.secure("--web-listen", "tcp://127.0.0.1:0")
+        flags = ["--runs", 1, "--workers", 20, "--watchers", 0, "--rate", 20_000, "--seconds", 7]
+        (run,) = json.loads(load(lab, "stream", *flags).communicate()[0].splitlines()[0])["runs"]
+        lab.ask("cancel", run).expect(0)
+
+        def get(path: str) -> float:
+            begun = time.monotonic()
+            link = http.client.HTTPConnection(lab.site_of(daemon).netloc)
+            link.request("GET", path, headers={"Authorization": f"Bearer {lab.tokens['viewer']}"})
+            with link.getresponse() as reply:
+                assert reply.read() and reply.status == 200
+            return time.monotonic() - begun
+
+        def megabytes(field: str) -> float:
+            status = Path(f"/proc/{daemon.pid}/status").read_text()
+            return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024 / 1e6
+
+        Path(f"/proc/{daemon.pid}/clear_refs").write_text("5")  # Resets the peak.
+        before, waits = megabytes("VmRSS"), []
+        with ThreadPoolExecutor(1) as pool:
+            page = pool.submit(get, f"/runs/{run}")
+            while not page.done():
+                waits.append(get("/lab.json"))
+                time.sleep(0.02)
+        print(
+            f"served, {lab.status(run)['finished']:,} results: made in {page.result():.1f} s; the "
+            f"coordinator went from {before:.0f} MB to {megabytes('VmHWM'):.0f} MB and back to "
+            f"{megabytes('VmRSS'):.0f} MB, and listed its queue in {1000 * max(waits):.0f} ms at worst"
+        )
+
+
 def take_picture(browser: Browser, options: argparse.Namespace) -> bool:
     report, picture = options.screenshot
     with Page(browser, height=options.height) as page:
@@ -73,4 +112,5 @@ def main(arguments: list[str]) -> int:
         if options.screenshot:
             return 0 if take_picture(browser, options) else 1
         met = [measure(browser, cases, options.failing) for cases in options.cases]
+    measure_serving()
     return 0 if all(met) else 1

@@ -2,24 +2,19 @@
 
 import base64
 import http.client
-import re
 import socket
 import ssl
-from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support.backends import use_native_sim
 from tests.support.project import TIMEOUT_SECONDS, forward
 
 COS, SIN = map(forward, ["cos", "sin"])
 
 
-def site_of(daemon):
-    return urlsplit(re.search(r"web pages at (\S+)", daemon.log.read_text())[1])
-
-
 def test_every_page_needs_tls_and_a_viewers_token(lab):
-    site = site_of(daemon := lab.secure("--web-listen", "127.0.0.1:0"))
+    site = lab.site_of(daemon := lab.secure("--web-listen", "127.0.0.1:0"))
     run = lab.ask("submit").expect(0).out.strip()
     trust = ssl.create_default_context(cafile=lab.data / "tls/ca.pem")
 
@@ -76,8 +71,8 @@ def test_addresses_that_are_refused(lab):
 
 
 def test_from_the_queue_to_a_failure(lab, project, page):
-    project.use_sim()
-    site = site_of(lab.secure("--web-listen", "tcp://127.0.0.1:0"))
+    library = use_native_sim(project, "")
+    site = lab.site_of(lab.secure("--web-listen", "tcp://127.0.0.1:0"))
     home = f"http://ann:{lab.tokens['viewer']}@{site.netloc}/"
     first = lab.ask("submit", COS, SIN).expect(0).out.strip()
     page.open(f"{home}runs/{first}")
@@ -88,7 +83,7 @@ def test_from_the_queue_to_a_failure(lab, project, page):
 
     def work(name, faults):
         flags = ["--name", name, "--label", "rack=<b>2"]
-        return lab.worker("sim", "torchcts_sim", *flags, TORCHCTS_SIM_FAULTS=faults)
+        return lab.worker("sim", "", *library, *flags, TORCHCTS_SIM_FAULTS=faults)
 
     worker = work("old", "wrong_value:cos")
     lab.ask("fetch", first).expect(1)
@@ -123,3 +118,8 @@ def test_from_the_queue_to_a_failure(lab, project, page):
     page.open(f"{home}runs/{first}")
     assert page.texts("#cases td button") == [COS]
     assert "no earlier run" in page.text("#changes")
+
+    lab.worker("cpu")
+    lab.run("--validation", COS).expect(0)
+    page.open(home)
+    assert [text[2:] for text in page.texts("#history .badge")] == ["Harness check", *["Failed"] * 2]

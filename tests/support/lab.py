@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, urlsplit
 
 from tests.support.processes import wait_until
 from tests.support.project import BIN_DIR, Finished, Project
@@ -68,6 +69,11 @@ class Lab:
             made = self.ask("tokens", "create", role, "--role", role, role="admin")
             self.tokens[role] = made.expect(0).out.strip()
         return daemon
+
+    @staticmethod
+    def site_of(daemon: Any) -> SplitResult:
+        """Where one that was given --web-listen has its pages."""
+        return urlsplit(re.search(r"web pages at (\S+)", daemon.log.read_text())[1])
 
     def worker(self, device: str = "sim", module: str = "gated", *flags: Any, **more: str) -> Any:
         backend = ["--backend-import", module] if module and device != "cpu" else []

@@ -57,17 +57,15 @@ function findCases() {
 }
 
 function caseRow(i) {
-  const link = caseLink(i);
-  link.title = cases.id[i];
-  return h("tr", h("td", badge(stateOf(i))), h("td", link),
+  return h("tr", h("td", badge(stateOf(i))), h("td", caseLink(i)),
     h("td.muted.clip", { title: cases.note[i] }, cases.note[i]),
     h("td.number", ulpsText(cases.ulps[i])));
 }
 
 function filterMenu(key, { label, choices }) {
   const options = [...(key === "state" ? [] : [["", `Any ${label.toLowerCase()}`]]), ...choices()];
-  return h("select",
-    { name: key, "aria-label": label, onchange: ({ target }) => changeView({ [key]: target.value }) },
+  const onchange = ({ target }) => changeView({ [key]: target.value });
+  return h("select", { name: key, "aria-label": label, onchange },
     options.map(([value, name]) => h("option", { value }, name)));
 }
 
@@ -101,8 +99,8 @@ function casesSection() {
     fill(list, rows.length
       ? table(".case-list", ["Result", "Case", "Message", "#ULPs"], rows.map(caseRow))
       : empty("No case matches."));
-    status.textContent = (found.length > PAGE_ROWS
-      ? `${number(first + 1)}–${number(first + rows.length)} of ` : "") + plural(found.length, "case");
+    const range = `${number(first + 1)}–${number(first + rows.length)} of `;
+    status.textContent = (found.length > PAGE_ROWS ? range : "") + plural(found.length, "case");
     previous.disabled = first === 0;
     next.disabled = first + PAGE_ROWS >= found.length;
   }
@@ -113,7 +111,8 @@ function casesSection() {
     drawn = wanted;
     if (search.value !== view.get("q")) search.value = view.get("q");
     for (const menu of menus) menu.value = filterValue(menu.name);
-    fill(chips, filters.map(([key, filter]) => !filter.choices && view.get(key) && filterChip(key, filter)));
+    fill(chips, filters.map(([key, filter]) =>
+      !filter.choices && view.get(key) && filterChip(key, filter)));
     chips.hidden = !chips.firstChild;
     found = findCases();
     turnTo(0);

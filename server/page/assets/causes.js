@@ -41,9 +41,9 @@ function causeList(id, title, causes, nothing) {
     more.hidden = left === 0;
   }
   extend(FIRST_CAUSES);
-  const total = `${plural(causes.length, "cause")}, ${plural(sum(causes.map((c) => c.cases)), "case")}`;
+  const total = sum(causes.map((cause) => cause.cases));
   return h("div", { id },
-    h("h3", title, h("span.muted", total)),
+    h("h3", title, h("span.muted", `${plural(causes.length, "cause")}, ${plural(total, "case")}`)),
     causes.length ? [list, h("div.tools", more)] : empty(nothing));
 }
 

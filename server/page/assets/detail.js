@@ -7,8 +7,10 @@ const FAILURE_FIELDS = {
 };
 
 function codeBlock(id, title, text, ...actions) {
-  const code = h(id === "script" ? "pre" : "pre.prose", { id, tabindex: id === "script" && 0 }, text);
-  return h("div", h("div.tools", h("h3.spring", title), actions.map((action) => action(code))), code);
+  // A script's lines are not wrapped, so the keyboard must be able to scroll it.
+  const code = id === "script" ? h("pre", { id, tabindex: 0 }, text) : h("pre.prose", { id }, text);
+  const tools = actions.map((action) => action(code));
+  return h("div", h("div.tools", h("h3.spring", title), tools), code);
 }
 
 function copyButton(code) {
@@ -39,14 +41,16 @@ function causeBox(i) {
     h("p", h("b", causeTitle(cause))),
     button(".link", () => listCases({ cause: cases.cause[i] }),
       `List the ${plural(cause.cases, "case")} of this cause`),
-    cause.example !== i && [" · ", button(".link", () => openCase(cause.example), "Open its best example")]);
+    cause.example !== i &&
+      [" · ", button(".link", () => openCase(cause.example), "Open its best example")]);
 }
 
 function failureParts(i, detail) {
   if (!detail) {
     return [
       cases.note[i] && codeBlock("message", "Message", cases.note[i]),
-      empty("To keep this file small, the rest of this failure is left out. The result file has it."),
+      empty("To keep this file small, the rest of this failure is left out. " +
+        "The result file has it."),
     ];
   }
   const message = [detail.type, detail.message].filter(Boolean).join(": ");

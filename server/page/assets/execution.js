@@ -16,7 +16,8 @@ function executionSection() {
     operators.length > 0 && [
       h("h3", `${plural(operators.length, "operator")} fell back`),
       ranking("", "gap", operators.slice(0, FALLBACK_OPERATORS).map(([op, places]) => [
-        button(".link.mono.clip", () => listCases({ state: "passed", execution: "fallback", op }), op),
+        button(".link.mono.clip",
+          () => listCases({ state: "passed", execution: "fallback", op }), op),
         places.length / operators[0][1].length,
         number(places.length),
       ])),

@@ -11,12 +11,15 @@ const WORKER_STATES = {
   STATE_NO_BACKEND: { name: "No backend", mark: "▲", tone: "bad" },
 };
 
-function standingOf({ state, end, passed, failed }) {
+function standingOf({ state, end, passed, failed, description }) {
   if (state === "STATE_QUEUED") return { name: "Queued", mark: "○", tone: "none" };
   if (!end) return { name: "Running", mark: "◌", tone: "none" };
   if (end.outcome !== "OUTCOME_COMPLETED") {
     const name = end.outcome.replace("OUTCOME_", "").replaceAll("_", " ");
     return { name: name[0] + name.slice(1).toLowerCase(), mark: "◌", tone: "none" };
+  }
+  if (description.startsWith("validation,")) {
+    return { name: "Harness check", mark: "◌", tone: "none" };
   }
   if (failed > 0) return { name: "Failed", mark: "✕", tone: "bad" };
   if (passed > 0) return { name: "Passed", mark: "✓", tone: "good" };
@@ -31,11 +34,13 @@ function runsTable(runs) {
     h("tr",
       twoLines(runLink(run.id), run.description),
       twoLines(badge(standingOf(run)),
-        run.waitingFor ? `waits for ${run.waitingFor}` : run.workers > 0 && plural(run.workers, "worker")),
+        run.waitingFor ? `waits for ${run.waitingFor}`
+          : run.workers > 0 && plural(run.workers, "worker")),
       twoLines(run.owner, run.priority !== 0 && `priority ${run.priority}`),
       h("td", run.device),
       run.cases === 0 ? h("td") : twoLines(
-        bar([["good", run.passed], ["bad", run.failed], ["none", run.cases - run.passed - run.failed]]),
+        bar([["good", run.passed], ["bad", run.failed],
+          ["none", run.cases - run.passed - run.failed]]),
         `${number(run.passed)} passed, ${number(run.failed)} failed, of ${number(run.cases)}`),
       h("td", moment(run.submitTime)))));
 }
@@ -87,11 +92,13 @@ function redraw(lab) {
 async function keepFresh(notice) {
   // Not relative to the page's own address, which fetch refuses if it holds a password.
   const address = new URL(`lab.json${location.search}`, location.origin + location.pathname);
-  for (;;) {
+  // Once the token is refused, each further try would make the browser ask for another.
+  for (let refused = false; !refused; ) {
     await new Promise((wake) => setTimeout(wake, REFRESH_MS));
     if (document.hidden) continue;
     try {
       const response = await fetch(address);
+      refused = response.status === 401;
       if (!response.ok) throw new Error(await response.text());
       redraw(await response.json());
       notice.hidden = true;
@@ -105,8 +112,7 @@ async function keepFresh(notice) {
 start(async () => {
   const lab = await unpack(blocksNamed("lab")[0]);
   const notice = h("p.notice.gap", { role: "status", hidden: true });
-  showFrame(
-    { title: "Lab · torchcts", places: { queue: "Queue", workers: "Workers", history: "History" } },
-    h("h1.unseen", "Lab"), notice, labSections(lab));
+  const places = { queue: "Queue", workers: "Workers", history: "History" };
+  showFrame({ title: "Lab · torchcts", places }, h("h1.unseen", "Lab"), notice, labSections(lab));
   keepFresh(notice);
 });

@@ -5,8 +5,8 @@ const LISTED_REASONS = 100;
 function notRunSection() {
   const groups = new Map(run.reason_groups);
   const reasons = largestFirst(groupBy([...casesIn("not_run"), ...casesIn("skipped")], "reason"));
-  const row = (name, group, count, why) =>
-    h("tr", h("td.reason", name), h("td.group", group), h("td.number", number(count)), h("td.muted", why));
+  const row = (name, group, count, why) => h("tr",
+    h("td.reason", name), h("td.group", group), h("td.number", number(count)), h("td.muted", why));
   const { unfinished, deselected } = run.facts;
   const rows = [
     unfinished > 0 && row("Unfinished", "", unfinished, "They were planned, and have no result."),

@@ -4,7 +4,7 @@ start(async () => {
   await loadRun();
   const verdict = verdictSection();
   const hasCauses = run.causes.length > 0;
-  const hasCases = cases.all.length > 0;
+  const hasTests = run.count((state) => !state.idle) > 0;
   showFrame(
     {
       title: `${run.verdict.name}: ${run.facts.device_name} · torchcts`,
@@ -12,7 +12,7 @@ start(async () => {
       places: {
         verdict: "Verdict",
         ...(hasCauses && { causes: "Causes" }),
-        ...(hasCases && { map: "Operators" }),
+        ...(hasTests && { map: "Operators" }),
         ulps: "ULPs",
         execution: "Fallback",
         changes: "Changes",
@@ -20,7 +20,7 @@ start(async () => {
         cases: "Cases",
       },
     },
-    verdict, hasCauses && causesSection(), hasCases && mapSection(), ulpsSection(),
+    verdict, hasCauses && causesSection(), hasTests && mapSection(), ulpsSection(),
     h("div.pair", executionSection(), changesSection()), notRunSection(), casesSection());
   if (location.hash.length > 1 && !view.get("case")) goTo("cases");
   await casePanel();

@@ -14,11 +14,12 @@ function histogram(dtype, places) {
   const bins = BINS.map(() => ({ passed: 0, failed: 0 }));
   for (const i of places) bins[binOf(cases.ulps[i])][stateOf(i).failed ? "failed" : "passed"]++;
   const most = Math.max(...bins.flatMap(Object.values));
-  const column = (classes, count) => count > 0 && h(`span.fill.${classes}`,
+  const column = (classes, count) => h(`span.fill.${classes}`,
     { style: { height: `${(100 * Math.log1p(count)) / Math.log1p(most)}%` } },
-    h("small", brief(count)));
+    count > 0 && h("small", brief(count)));
   const elements = bins.map(({ passed, failed }, bin) => {
-    const face = [h("span.stack", column("good", passed), column("bad.striped", failed)), BINS[bin][1]];
+    const stack = h("span.stack", column("good", passed), column("bad.striped", failed));
+    const face = [stack, BINS[bin][1]];
     if (passed + failed === 0) return h("span.bin", face);
     const element = button(".bin", () => listCases({ dtype, ulps: bin }), face);
     element.title = element.ariaLabel =
@@ -41,8 +42,11 @@ function loosestPasses() {
     .slice(0, LOOSEST_OPERATORS);
   return worst.length > 0 && [
     h("h3", "The least exact passes, one for each operator"),
-    ranking(".columns", "good", worst.map((i) =>
-      [caseLink(i), Math.log(cases.ulps[i]) / Math.log(cases.ulps[worst[0]]), ulpsText(cases.ulps[i])])),
+    ranking(".columns", "good", worst.map((i) => [
+      caseLink(i, `${cases.op[i]} · ${DTYPES.get(cases.dtype[i]) ?? cases.dtype[i]}`),
+      Math.log(cases.ulps[i]) / Math.log(cases.ulps[worst[0]]),
+      ulpsText(cases.ulps[i]),
+    ])),
   ];
 }
 
@@ -50,7 +54,8 @@ function ulpsSection() {
   const measured = cases.all.filter((i) => cases.ulps[i] !== null && !stateOf(i).idle);
   const plots = [...groupBy(measured, "dtype")].sort(([a], [b]) => byDtype(a, b));
   return card("ulps", "Error in ULPs",
-    "Cases by their worst error against CPU, in units of the last place. Bars are on a log scale.",
+    "Cases by their worst error against CPU, in units of the last place, on a log scale. " +
+      "A case with a small error can still fail, as for a NaN or a shape.",
     plots.length === 0 ? empty("This result has no errors in ULPs.") : [
       h("div.tools", h("ul.legend",
         h("li", h("span.fill.good"), "Passed"), h("li", h("span.fill.bad.striped"), "Failed"))),

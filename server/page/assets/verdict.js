@@ -15,7 +15,8 @@ function verdictOf({ facts, causes }, passed, failed) {
     [failed > 0, { tone: "bad", mark: "✕", name: "Failed", rated: true },
       `${plural(failed, "case")} failed, from ${plural(causes.length, "cause")}`],
     [true, { tone: "good", mark: "✓", name: "Passed", rated: true },
-      passed === 1 ? "The one case that ran passed" : `All ${number(passed)} cases that ran passed`],
+      passed === 1 ? "The one case that ran passed"
+        : `All ${number(passed)} cases that ran passed`],
   ];
   const [, verdict, headline] = verdicts.find(([holds]) => holds);
   return { ...verdict, headline };
@@ -38,7 +39,8 @@ function leadOf(failed) {
 function noticesOf({ facts, partial_cases }) {
   const fallbacks = casesIn("passed").filter((i) => cases.execution[i] === "fallback").length;
   return [
-    facts.validation && "This run checked the harness on CPU. It says nothing about an accelerator.",
+    facts.validation &&
+      "This run checked the harness on CPU. It says nothing about an accelerator.",
     facts.outcome_message && `The run's last word: ${facts.outcome_message}`,
     partial_cases > 0 && `Only chosen trials ran in ${plural(partial_cases, "case")}.`,
     facts.contract_source === "local" &&
@@ -57,7 +59,7 @@ function factsOf({ facts, trials }) {
     Run: facts.run_id,
     Date: moment(facts.timestamp),
     Took: facts.seconds > 0 && duration(facts.seconds),
-    Levels: facts.levels.replace("requested ", ""),
+    Levels: facts.levels.replace(/requested (== )?/, "").replace("<= ", "up to "),
     Trials: trials > 0 && number(trials),
     Deselected: facts.deselected > 0 && plural(facts.deselected, "case"),
   }).filter(([, value]) => value);
@@ -76,8 +78,7 @@ function verdictSection() {
       verdict.rated && h("p.rate", h("b", percent(passed, passed + failed)),
         h("span.muted", `of ${plural(passed + failed, "tested case")} passed`))),
     noticesOf(run).map((text) => h("p.notice.gap", text)),
-    cases.all.length + unfinished > 0 &&
-      bar([...shown.map((key) => [STATES[key].tone, countOf(key)]), ["none", idle + unfinished]]),
+    verdict.rated && bar(shown.map((key) => [STATES[key].tone, countOf(key)])),
     h("div.tiles",
       shown.map((state) => tile(STATES[state], countOf(state), { state })),
       tile(STATES.not_run, idle, { state: "idle" }),

@@ -22,7 +22,8 @@ function listCases(filters) {
 }
 
 const openCase = (i) => changeView({ case: cases.id[i] });
-const caseLink = (i) => button(".link.mono.clip", () => openCase(i), cases.id[i]);
+const caseLink = (i, text = cases.id[i]) =>
+  h("button.link.mono.clip", { title: cases.id[i], onclick: () => openCase(i) }, text);
 
 function tile({ tone, mark, name }, count, filters) {
   const face = [h("span", `${mark} ${name}`), h("b", number(count))];
