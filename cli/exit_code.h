@@ -9,6 +9,7 @@ inline constexpr int kExitInterrupted = 2;
 inline constexpr int kExitDeviceUnusable = 2;
 inline constexpr int kExitInternal = 3;
 inline constexpr int kExitRunUsage = 4;
+inline constexpr int kExitNothingSelected = 5;
 
 // Bad arguments to any other command.
 inline constexpr int kExitUsage = 2;

@@ -29,6 +29,7 @@ absl::Status Fetch(LabCall& call, FetchOptions options) {
   const Request request = RequestOf(found.spec(), call.server);
   Console console(call.json ? stderr : stdout, options.run.quiet > options.run.verbose);
   RunFollower follower(options.run, request, FromProto(found.run().submit_time()), console);
+  RETURN_IF_ERROR(follower.ReadBaseline());
   follower.OnSubmitted(options.run_id);
   if (found.run().has_end()) follower.NoteOver(FromProto(found.run().end_time()));
   v1::WatchRunRequest watch;

@@ -23,6 +23,7 @@ int RunCases(const RunOptions& options) {
   const absl::Status status = request.ok() ? CheckOutputs(options) : request.status();
   if (!status.ok()) return RefuseRequest(status);
   RunFollower follower(options, *request, started, console);
+  if (const absl::Status read = follower.ReadBaseline(); !read.ok()) return RefuseRequest(read);
   const v1::RunEnd end = CarryOutRequest(*request, console, follower);
   // A first Ctrl-C that comes this late has nothing left to cancel, and must not lose the results.
   std::optional<InterruptHandler> late_interrupt;

@@ -130,11 +130,15 @@ void AddOutputFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kOutput, "--results-dir", "DIR", options.results_dir, "Default: ./results");
   AddValue(command, kOutput, "--junitxml,--junit-xml", "FILE", options.junit_path,
            "Write JUnit XML as well");
+  AddValue(command, kOutput, "--baseline", "FILE", options.baseline,
+           "Exit 1 only where the run differs from this file of known failures");
 }
 
 void AddRunFlags(CLI::App& command, RunOptions& options) {
   AddRequestFlags(command, options);
   AddOutputFlags(command, options);
+  AddSwitch(command, kSelection, "--last-failed,--lf", options.last_failed,
+            "Only the cases that failed in the last result");
   AddValue(command, kBackend, "--backend-library", "FILE", options.backend_library,
            "A shared library that registers the backend");
   AddSwitch(command, kBackend, "--non-interactive", options.non_interactive,

@@ -4,6 +4,8 @@
 #include <absl/strings/str_format.h>
 #include <absl/time/clock.h>
 
+#include "cli/baseline_summary.h"
+#include "cli/compare/baseline_rules.h"
 #include "cli/exit_code.h"
 #include "cli/isolation_record.h"
 #include "cli/summary.h"
@@ -50,12 +52,25 @@ RunFollower::RunFollower(const RunOptions& options, const Request& request, absl
       run_({.spec = request.spec,
             .started = started,
             .rerun_flags = request.rerun_flags,
-            .report_skips = options.report_skips}) {}
+            .report_skips = options.report_skips,
+            .last_failed = options.last_failed}) {}
+
+absl::Status RunFollower::ReadBaseline() {
+  if (options_.baseline.empty()) return absl::OkStatus();
+  absl::StatusOr<KnownFailures> known = ReadKnownFailures(options_.baseline);
+  if (!known.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        known.status().message(),
+        absl::IsNotFound(known.status()) ? "; `torchcts baseline update` writes one" : ""));
+  }
+  known_ = *std::move(known);
+  return absl::OkStatus();
+}
 
 absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
   RunFacts& facts = run_.facts();
   if (event.has_device()) {
-    OnDevice(event.device());
+    RETURN_IF_ERROR(OnDevice(event.device()));
   } else if (event.has_probes()) {
     facts.probes.assign(event.probes().probes().begin(), event.probes().probes().end());
     if (verbosity_ >= 0 && !options_.validation && !facts.probes.empty()) {
@@ -77,12 +92,13 @@ absl::Status RunFollower::OnEvent(v1::WatchRunResponse& event, absl::Time now) {
   return absl::OkStatus();
 }
 
-void RunFollower::OnDevice(const v1::DeviceInfo& device) {
+absl::Status RunFollower::OnDevice(const v1::DeviceInfo& device) {
   run_.facts().device = device;
   if (verbosity_ >= 0) console_.Print(DescribeDevice(device), Color::kBold);
   if (options_.validation) {
     console_.Print("Validation checks the harness on CPU. It says nothing about an accelerator.");
   }
+  return known_ ? CheckDevice(*known_, options_.baseline, device.device_name()) : absl::OkStatus();
 }
 
 absl::Status RunFollower::OnPlanSummary(const v1::PlanSummary& summary, absl::Time now) {
@@ -104,11 +120,19 @@ absl::Status RunFollower::OnResult(const v1::CaseResult& result, absl::Time now)
   ASSIGN_OR_RETURN(const v1::PlannedCase* planned, run_.AddResult(result, now));
   directory_->NoteStart(result.id(), now - absl::Milliseconds(result.duration_ms()));
   meter_.AddResult(planned->info(), result.status());
-  ShowResult(planned->info(), result);
+  ShowResult(*planned, result);
   return absl::OkStatus();
 }
 
-void RunFollower::ShowResult(const v1::CaseInfo& info, const v1::CaseResult& result) {
+bool RunFollower::IsKnown(const v1::PlannedCase& planned, const v1::CaseResult& result) const {
+  if (!known_) return false;
+  const auto entry = known_->cases.find(result.id());
+  return entry != known_->cases.end() &&
+         Expects(entry->second, SignatureOf(result), !planned.trials().empty());
+}
+
+void RunFollower::ShowResult(const v1::PlannedCase& planned, const v1::CaseResult& result) {
+  const v1::CaseInfo& info = planned.info();
   const std::string_view status = StatusName(result.status());
   std::string title = absl::StrFormat("%-5s %s", status, result.id());
   if (!run_.facts().run_id.empty()) absl::StrAppend(&title, " on ", result.worker());
@@ -126,7 +150,15 @@ void RunFollower::ShowResult(const v1::CaseInfo& info, const v1::CaseResult& res
   }
   if (options_.traceback_style == "no") return;
   const v1::Failure& failure = MainFailure(result);
-  const int64_t number = run_.scorecard().total.bad();
+  // Known failures must not use up the room of those that are news.
+  if (IsKnown(planned, result)) {
+    ++known_so_far_;
+    title += " (known)";
+    if (verbosity_ <= 0) {
+      return console_.Print(absl::StrCat(title, " - ", FailureHeadline(failure)), Color::kYellow);
+    }
+  }
+  const int64_t number = run_.scorecard().total.bad() - known_so_far_;
   if (options_.traceback_style == "line" || (number > kDetailedFailures && verbosity_ <= 0)) {
     if (number == kDetailedFailures + 1 && options_.traceback_style != "line") {
       console_.Print("From here on a failure gets one line. -v shows them all in full.");
@@ -184,20 +216,33 @@ absl::Status RunFollower::WriteJunitFile(absl::Time now) const {
   return draft.Replace(path);
 }
 
+absl::Status RunFollower::ApplyBaseline() {
+  if (!known_ || !directory_) return absl::OkStatus();
+  ASSIGN_OR_RETURN(RunOutcomes outcomes, RunOutcomes::Of(run_));
+  BaselineVerdict& verdict = run_.facts().baseline.emplace(CompareWithKnown(*known_, outcomes));
+  verdict.file = options_.baseline;
+  verdict.exit_code = ExitCodeUnderBaseline(verdict, run_.facts().end);
+  return absl::OkStatus();
+}
+
 int RunFollower::Finish(const v1::RunEnd& end, absl::Time now) {
   run_.facts().end = end;
   const bool keep = HasSomethingToKeep();
   if (run_.scorecard().total.results() > 0) PrintFindings(run_, console_);
-  absl::Status written = keep ? WriteArtifacts(now) : absl::OkStatus();
+  absl::Status written = ApplyBaseline();
+  if (keep) written.Update(WriteArtifacts(now));
   // Also for a run that never began, or CI would show the file that an earlier run left.
   written.Update(WriteJunitFile(now));
   Conclude(end);
   if (!written.ok()) Complain(written.message(), kExitInternal);
+  const std::optional<BaselineVerdict>& verdict = run_.facts().baseline;
+  const int exit_code = verdict ? verdict->exit_code : end.exit_code();
+  if (verdict) PrintBaselineVerdict(run_, written_.result, verbosity_ > 0, console_);
   if (directory_) {
     PrintTotals(run_, run_.facts().ended_earlier.value_or(absl::Now()) - run_.facts().started,
-                written.ok() && end.exit_code() == kExitOk, console_);
+                written.ok() && exit_code == kExitOk, console_);
   }
-  return written.ok() ? end.exit_code() : kExitInternal;
+  return written.ok() ? exit_code : kExitInternal;
 }
 
 }  // namespace torchcts

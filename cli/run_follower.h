@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "cli/compare/known_failures.h"
 #include "cli/console.h"
 #include "cli/progress.h"
 #include "cli/run_options.h"
@@ -20,6 +21,9 @@ class RunFollower final : public RunObserver {
   RunFollower(const RunOptions& options, const Request& request, absl::Time started,
               Console& console);
 
+  // Reads the file of --baseline, if there is one. Call it before the first event.
+  absl::Status ReadBaseline();
+
   void OnSubmitted(const std::string& run_id) override { run_.facts().run_id = run_id; }
   absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time now) override;
   void OnTick(absl::Time now) override;
@@ -36,10 +40,12 @@ class RunFollower final : public RunObserver {
   const ResultsDirectory::Written& written() const { return written_; }
 
  private:
-  void OnDevice(const v1::DeviceInfo& device);
+  absl::Status OnDevice(const v1::DeviceInfo& device);
   absl::Status OnPlanSummary(const v1::PlanSummary& summary, absl::Time now);
   absl::Status OnResult(const v1::CaseResult& result, absl::Time now);
-  void ShowResult(const v1::CaseInfo& info, const v1::CaseResult& result);
+  void ShowResult(const v1::PlannedCase& planned, const v1::CaseResult& result);
+  bool IsKnown(const v1::PlannedCase& planned, const v1::CaseResult& result) const;
+  absl::Status ApplyBaseline();
   // Whether the run got far enough to be worth a place in the history.
   bool HasSomethingToKeep() const;
   absl::Status WriteArtifacts(absl::Time now);
@@ -56,6 +62,8 @@ class RunFollower final : public RunObserver {
   std::optional<ResultsDirectory> directory_;
   ResultsDirectory::Written written_;
   bool snapshot_failed_ = false;
+  std::optional<KnownFailures> known_;
+  int64_t known_so_far_ = 0;
 };
 
 }  // namespace torchcts

@@ -19,6 +19,7 @@
 #include "cli/custom_code.h"
 #include "cli/exit_code.h"
 #include "cli/lab_command.h"
+#include "cli/last_failed.h"
 #include "cli/manifest_file/manifest_file.h"
 #include "cli/manifests.h"
 #include "proto/shared/digest.h"
@@ -211,9 +212,9 @@ absl::StatusOr<int> CountWorkers(const RunOptions& options, const Request& reque
   const auto is_one_case = [](std::string_view target) {
     return std::ranges::count(target, '/') >= 3 && !target.ends_with('/');
   };
-  const bool listed = !options.targets.empty() && std::ranges::all_of(options.targets, is_one_case);
-  return listed ? std::min(DefaultCpuWorkers(), static_cast<int>(options.targets.size()))
-                : DefaultCpuWorkers();
+  const auto& targets = request.spec.selection().targets();
+  const bool listed = !targets.empty() && std::ranges::all_of(targets, is_one_case);
+  return listed ? std::min(DefaultCpuWorkers(), targets.size()) : DefaultCpuWorkers();
 }
 
 // What the spec does not keep comes from `options`.
@@ -309,7 +310,6 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
         "--backend-library cannot be used with --server; give it to torchcts-worker instead");
   }
   ASSIGN_OR_RETURN(const Manifest manifest, LoadManifest(options, console, request.spec));
-  request.rerun_flags = RerunFlags(options, request.spec);
   request.show_traceback = request.spec.show_traceback() || manifest.show_traceback;
 
   const std::string& device = request.spec.device();
@@ -322,6 +322,11 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
       // Asked for cpu, a backend's manifest can be tried where the backend is not installed.
       .backend_import = device == "cpu" ? "" : manifest.backend_import,
       .backend_library = options.validation ? "" : options.backend_library};
+  if (options.last_failed) {
+    RETURN_IF_ERROR(SelectLastFailures(options.results_dir, request.service.worker.device, console,
+                                       *request.spec.mutable_selection()));
+  }
+  request.rerun_flags = RerunFlags(options, request.spec);
   ASSIGN_OR_RETURN(request.service.workers, CountWorkers(options, request));
   RETURN_IF_ERROR(SetIsolation(options, console, request));
   if (options.workers && !options.server.empty()) {
@@ -339,6 +344,7 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
 }
 
 int RefuseRequest(const absl::Status& status) {
+  if (absl::IsOutOfRange(status)) return Complain(status.message(), kExitNothingSelected);
   return Complain(status.message(), absl::IsUnavailable(status) ? kExitInternal : kExitRunUsage);
 }
 

@@ -30,6 +30,7 @@ struct RunOptions {
   std::optional<std::string> level_exact;
   std::optional<std::string> level_range;
   PathShapeOptions path_shapes;
+  bool last_failed = false;
 
   std::string device;
   std::string manifest;
@@ -72,6 +73,7 @@ struct RunOptions {
   int verbose = 0;
   std::string results_dir = "results";
   std::string junit_path;
+  std::string baseline;
 };
 
 // What to run; how to show and keep it; and both, with what only `run` has.
@@ -94,6 +96,7 @@ struct Request {
 };
 
 // Loads the manifest, and says on the console what is worth knowing of it.
+// OutOfRange: --last-failed has nothing to rerun.
 absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console);
 
 // Says what MakeRequest() found wrong, and returns the exit code of `run` for it.

@@ -32,6 +32,8 @@ torchcts_test(service_test server/service service)
 target_compile_definitions(service_test PRIVATE TORCHCTS_SOURCE_DIR="${TORCHCTS_ROOT}")
 torchcts_test(agent_test worker/agent agent)
 torchcts_test(manifest_file_test cli/manifest_file manifest_file)
+torchcts_test(compare_test cli/compare compare)
+target_compile_definitions(compare_test PRIVATE TORCHCTS_SOURCE_DIR="${TORCHCTS_ROOT}")
 torchcts_test(path_shapes_test worker/executor/shapes path_shapes)
 
 # With libtorch, and so without protobuf's headers.

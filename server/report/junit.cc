@@ -54,6 +54,28 @@ TestCase Skipped(const v1::CaseInfo& info, std::string_view reason, const std::s
           .text = detail};
 }
 
+// "[known] ", "[new] " or "[changed] ", for a case that failed.
+std::string BaselineMark(const RunFacts& facts, const std::string& id) {
+  if (!facts.baseline) return "";
+  const auto found = facts.baseline->differences.find(id);
+  if (found == facts.baseline->differences.end()) return "[known] ";
+  return absl::StrCat("[", BaselineVerdict::kKindNames[found->second.kind], "] ");
+}
+
+TestCase FromBaseline(const BaselineVerdict& verdict) {
+  TestCase test{.suite = "torchcts", .name = "baseline"};
+  if (verdict.exit_code == 0) return test;
+  test.verdict = "failure";
+  test.type = "baseline";
+  test.message = verdict.differences.empty() ? "the run was cut short, or compared nothing"
+                                             : "the run differs from " + verdict.file;
+  for (const auto& [id, difference] : verdict.differences) {
+    absl::StrAppend(&test.text, BaselineVerdict::kKindNames[difference.kind], " ", id, " - ",
+                    difference.detail, "\n");
+  }
+  return test;
+}
+
 TestCase FromResult(const RunRecord& run, const v1::CaseInfo& info, const v1::CaseResult& result) {
   TestCase test{.suite = info.suite(), .name = info.id()};
   if (result.status() == v1::STATUS_SKIP) {
@@ -62,7 +84,7 @@ TestCase FromResult(const RunRecord& run, const v1::CaseInfo& info, const v1::Ca
     const v1::Failure& failure = MainFailure(result);
     test.verdict = result.status() == v1::STATUS_FAIL ? "failure" : "error";
     test.type = failure.error_type();
-    test.message = FailureHeadline(failure);
+    test.message = BaselineMark(run.facts(), info.id()) + FailureHeadline(failure);
     test.text = DescribeFailure(failure, run.RerunCommand(info, failure.trial()),
                                 /*with_traceback=*/true);
   }
@@ -80,15 +102,17 @@ absl::Status WriteJunit(const RunRecord& run, absl::Time now, std::ostream& out)
                          facts.end.outcome() != v1::RunEnd::OUTCOME_STOPPED_EARLY;
   const bool run_error = cut_short || (facts.end.exit_code() != 0 && total.bad() == 0);
   const int extra = run_error ? 1 : 0;
+  const int baselines = facts.baseline ? 1 : 0;
+  const int failed_baselines = facts.baseline && facts.baseline->exit_code != 0 ? 1 : 0;
 
   // The frame is written by hand, so that the cases need not be held in one tree.
   out << absl::StrFormat(
       "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n<testsuites name=\"torchcts\">\n"
       "  <testsuite name=\"torchcts\" tests=\"%d\" failures=\"%d\" errors=\"%d\" skipped=\"%d\""
       " time=\"%.3f\" timestamp=\"%s\">\n",
-      total.results() + total.skip_marked + extra, total.failed, total.errors + extra,
-      total.skipped + total.skip_marked, absl::ToDoubleSeconds(now - facts.started),
-      Timestamp(facts.started));
+      total.results() + total.skip_marked + extra + baselines, total.failed + failed_baselines,
+      total.errors + extra, total.skipped + total.skip_marked,
+      absl::ToDoubleSeconds(now - facts.started), Timestamp(facts.started));
   out << absl::StrFormat(
       "    <properties>\n      <property name=\"contract_source\" value=\"%s\" />\n"
       "    </properties>\n",
@@ -101,6 +125,7 @@ absl::Status WriteJunit(const RunRecord& run, absl::Time now, std::ostream& out)
       Write(Skipped(planned.info(), planned.reason(), planned.detail()), out);
     }
   }
+  if (facts.baseline) Write(FromBaseline(*facts.baseline), out);
   if (run_error) {
     Write({.suite = "torchcts",
            .name = "run",

@@ -10,7 +10,8 @@
 namespace torchcts {
 
 // JUnit XML as pytest writes it: results and skip-marked cases, but not filtered ones. A run that
-// was cut short gets an error of its own, or it would look like a clean one.
+// was cut short gets an error of its own, or it would look like a clean one. Known
+// failures stay failures; a baseline's verdict is one more test case.
 absl::Status WriteJunit(const RunRecord& run, absl::Time now, std::ostream& out);
 
 }  // namespace torchcts

@@ -1,6 +1,7 @@
 #include "server/report/result_json.h"
 
 #include <absl/strings/str_join.h>
+#include <google/protobuf/util/json_util.h>
 
 #include <csignal>
 
@@ -62,6 +63,25 @@ json Totals(const RunRecord& run) {
           {"deselected", run.deselected()},
           {"unfinished", run.unfinished()},
           {"trials", card.trials}};
+}
+
+json SelectionFields(const v1::Selection& selection) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  std::string text;
+  const bool printed = google::protobuf::util::MessageToJsonString(selection, &text, options).ok();
+  return printed ? json::parse(text) : json();
+}
+
+json BaselineFields(const BaselineVerdict& verdict) {
+  json fields = {{"file", ValidUtf8(verdict.file)},
+                 {"passed", verdict.exit_code == 0},
+                 {"known", verdict.known}};
+  for (const std::string_view kind : BaselineVerdict::kKindNames) fields[kind] = json::array();
+  for (const auto& [id, difference] : verdict.differences) {
+    fields[BaselineVerdict::kKindNames[difference.kind]].push_back(id);
+  }
+  return fields;
 }
 
 // As Python's subprocess gives it: minus the signal's number.
@@ -140,6 +160,7 @@ class RecordWriter {
     out_.Key("op").String(info.op());
     out_.Key("check").String(info.check());
     out_.Key("dtype").StringOrNull(TorchDtype(info.dtype()));
+    out_.Key("contract_key").StringOrNull(info.contract_key());
     out_.Key("test_kind").String(kind);
     out_.Key("coverage_kind").String(kind);
     out_.Key("capability").StringOrNull(absl::StrJoin(info.capabilities(), ","));
@@ -309,10 +330,12 @@ json ResultMetadata(const RunRecord& run, absl::Time now, std::string_view probe
       {"semantic_level", selection.max_level()},
       {"semantic_level_selection", LevelSelection(selection)},
       {"dtype_filter", dtypes},
+      {"selection", SelectionFields(selection)},
+      {"last_failed", facts.last_failed},
+      {"baseline", facts.baseline ? BaselineFields(*facts.baseline) : json()},
       {"skip_count", run.scorecard().total.not_run()},
       {"totals", Totals(run)},
-      {"session_completed",
-       outcome == v1::RunEnd::OUTCOME_COMPLETED || outcome == v1::RunEnd::OUTCOME_NOTHING_SELECTED},
+      {"session_completed", run.finished()},
       {"outcome", OutcomeName(outcome)},
       {"outcome_message", ValidUtf8(facts.end.message())},
       {"harness_probe_total_count", facts.probes.size()},

@@ -54,6 +54,11 @@ int64_t RunRecord::deselected() const {
   return cases;
 }
 
+bool RunRecord::finished() const {
+  return facts_.end.outcome() == v1::RunEnd::OUTCOME_COMPLETED ||
+         facts_.end.outcome() == v1::RunEnd::OUTCOME_NOTHING_SELECTED;
+}
+
 std::string RunRecord::RerunCommand(const v1::CaseInfo& info, std::string_view trial) const {
   const std::string& asked = facts_.spec.device();
   const bool detected = asked.empty() || asked == "auto";

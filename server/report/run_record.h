@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/report/baseline_verdict.h"
 #include "server/report/scorecard.h"
 #include "server/report/spool.h"
 #include "torchcts/v1/case.pb.h"
@@ -25,6 +26,7 @@ struct RunFacts {
   // The flags, beside --device, without which a case would not run the same again.
   std::vector<std::string> rerun_flags;
   bool report_skips = false;
+  bool last_failed = false;
   // Set for a run on a named coordinator.
   std::string run_id;
   // Set for a run that is fetched after its end.
@@ -35,6 +37,8 @@ struct RunFacts {
   v1::PlanSummary plan_summary;
   // Its outcome is unspecified while the run goes on.
   v1::RunEnd end;
+  // Set at the end of a run with --baseline.
+  std::optional<BaselineVerdict> baseline;
 };
 
 // A run so far, as its events told it.
@@ -60,6 +64,8 @@ class RunRecord {
   int64_t cases_to_run() const { return std::ssize(finished_) + unfinished(); }
   int64_t unfinished() const { return std::ssize(awaited_); }
   int64_t deselected() const;
+  // It came to its end by itself.
+  bool finished() const;
 
   // The shell command that runs one trial again; with no trial, the case.
   std::string RerunCommand(const v1::CaseInfo& info, std::string_view trial) const;

@@ -1,0 +1,157 @@
+#include "cli/case_lookup.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include <ranges>
+#include <set>
+
+#include "cli/compare/run_outcomes.h"
+#include "cli/exit_code.h"
+#include "proto/shared/status.h"
+#include "server/manifest/dtypes.h"
+#include "server/manifest/manifest.h"
+#include "server/plan/path_shape_filter.h"
+#include "server/report/history.h"
+#include "server/report/result_reader.h"
+
+namespace torchcts {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+// Reruns of single cases soon bury a full run, and each file costs a read.
+constexpr size_t kEarlierResults = 20;
+
+v1::CaseInfo InfoOfRecord(const CaseRecord& record, const json& fields) {
+  v1::CaseInfo info = InfoOfId(record.id);
+  info.set_level(record.level);
+  for (const std::string_view name : absl::StrSplit(record.capability, ',', absl::SkipEmpty())) {
+    info.add_capabilities(name);
+  }
+  std::set<std::string> overloads;
+  for (const char* key : {"covers", "cpu_contract_surfaces", "dispatcher_name"}) {
+    // A single value iterates as itself.
+    for (const json& name : Field(fields, key)) {
+      if (name.is_string()) overloads.insert(name.get<std::string>());
+    }
+  }
+  info.mutable_overloads()->Assign(overloads.begin(), overloads.end());
+  return info;
+}
+
+// `file` becomes the one that its references lead to. `ids`, unless null, gets those of its cases.
+absl::StatusOr<std::optional<PastCase>> FindInFile(const std::string& id, fs::path& file,
+                                                   std::vector<std::string>* ids) {
+  std::optional<PastCase> past;
+  const auto keep = [&](CaseRecord record, const json& fields) {
+    past = {.info = InfoOfRecord(record, fields),
+            .failed_trials = CountField(fields, "failed_trials")};
+    past->record = std::move(record);
+  };
+  const RecordHandlers handlers = {
+      .result = [&](const std::string&,
+                    const json& fields) { keep(ResultRecord(id, fields), fields); },
+      .skip = [&](const std::string&,
+                  const json& fields) { keep(NotRunRecord(id, fields), fields); },
+      .wanted =
+          [&](const std::string& other) {
+            if (ids != nullptr) ids->push_back(other);
+            return other == id;
+          }};
+  ASSIGN_OR_RETURN(const ResultFile read, ReadResultFile(file, handlers));
+  file = read.path;
+  if (past) {
+    past->file = read.path;
+    past->device = TextField(read.metadata, "device_name");
+    past->pytorch_version = TextField(read.metadata, "pytorch_version");
+  }
+  return past;
+}
+
+class PlanKeeper final : public RunObserver {
+ public:
+  explicit PlanKeeper(std::vector<v1::PlannedCase>& cases) : cases_(cases) {}
+
+  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time) override {
+    cases_.insert(cases_.end(), event.plan().cases().begin(), event.plan().cases().end());
+    return absl::OkStatus();
+  }
+
+ private:
+  std::vector<v1::PlannedCase>& cases_;
+};
+
+void Hold(std::string_view reason, std::string_view detail, v1::PlannedCase& planned) {
+  planned.set_disposition(v1::PlannedCase::DISPOSITION_FILTERED);
+  planned.set_reason(reason);
+  planned.set_detail(detail);
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<PastCase>> FindInResults(const std::string& id, const fs::path& file,
+                                                      const fs::path& results_dir,
+                                                      std::string& nearest) {
+  const absl::StatusOr<fs::path> latest = file.empty() ? NewestLatestFile(results_dir) : file;
+  if (!latest.ok()) return std::nullopt;
+  fs::path newest = *latest;
+  std::vector<std::string> ids;
+  ASSIGN_OR_RETURN(std::optional<PastCase> past, FindInFile(id, newest, &ids));
+  if (past) {
+    past->newest = true;
+    return past;
+  }
+  if (file.empty()) {
+    std::string history = latest->string();
+    history.replace(history.rfind("latest.json"), std::string::npos, "history");
+    std::vector<fs::path> files = FilesEndingIn(history, "Z.json");
+    std::erase(files, newest);
+    for (fs::path& earlier : files | std::views::reverse | std::views::take(kEarlierResults)) {
+      // A damaged one is no reason to say nothing.
+      if (auto found = FindInFile(id, earlier, nullptr); found.ok() && *found) return found;
+    }
+  }
+  nearest = NearestName(id, std::vector<std::string_view>(ids.begin(), ids.end()));
+  return std::nullopt;
+}
+
+PlannedCases FindInPlan(const Target& target, RunOptions options, Console& console) {
+  PlannedCases found;
+  options.targets = {target.text};
+  options.collect_only = true;
+  absl::StatusOr<Request> request = MakeRequest(options, console);
+  const absl::StatusOr<Manifest> manifest =
+      request.ok() ? ParseManifest(request->spec.manifest_json()) : request.status();
+  if (!manifest.ok()) {
+    found.end.set_message(manifest.status().message());
+    found.end.set_exit_code(absl::IsUnavailable(manifest.status()) ? kExitInternal : kExitRunUsage);
+    return found;
+  }
+  // An id overrides the manifest's level, but not a flag's.
+  v1::Selection& selection = *request->spec.mutable_selection();
+  selection.set_level_mode(v1::Selection::LEVEL_MODE_CUMULATIVE);
+  selection.set_max_level(manifest->semantic_level);
+  // A dtype has cases only once it is claimed.
+  const auto listed = manifest->supported_dtypes.find(target.dtype);
+  const bool is_listed = listed != manifest->supported_dtypes.end();
+  const bool unclaimed =
+      FindDtype(target.dtype) != nullptr && !(is_listed && listed->second.claimed);
+  if (unclaimed) selection.add_dtypes(target.dtype);
+
+  PlanKeeper keeper(found.cases);
+  found.end = CarryOutRequest(*request, console, keeper);
+  for (v1::PlannedCase& planned : found.cases) {
+    const PathShapeFilter::Refusal tier = PathShapeFilter().Check(planned.info(), /*named=*/false);
+    if (!tier.reason.empty()) {
+      Hold(tier.reason, tier.detail, planned);
+    } else if (unclaimed) {
+      Hold(is_listed ? "dtype_not_supported" : "dtype_not_listed",
+           absl::StrCat("the manifest does not claim ", target.dtype), planned);
+    }
+  }
+  return found;
+}
+
+}  // namespace torchcts

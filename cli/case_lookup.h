@@ -1,0 +1,45 @@
+// Finds out about one case, from results or from the planner.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/run_options.h"
+#include "server/plan/target.h"
+#include "server/report/case_record.h"
+
+namespace torchcts {
+
+struct PastCase {
+  std::filesystem::path file;
+  // No later result was read.
+  bool newest = false;
+  std::string device;
+  std::string pytorch_version;
+  // As much as a result keeps.
+  v1::CaseInfo info;
+  CaseRecord record;
+  int failed_trials = 0;
+};
+
+// Looks in `file`; without one, in the newest result of `results_dir` and then in a few before it.
+// Where none has the case, `nearest` gets an id of the newest that it may be a slip for.
+absl::StatusOr<std::optional<PastCase>> FindInResults(const std::string& id,
+                                                      const std::filesystem::path& file,
+                                                      const std::filesystem::path& results_dir,
+                                                      std::string& nearest);
+
+struct PlannedCases {
+  std::vector<v1::PlannedCase> cases;
+  // Its exit code is that of `run`, where there are no cases.
+  v1::RunEnd end;
+};
+
+// The cases that `target` names, as a run that does not name them would plan them.
+PlannedCases FindInPlan(const Target& target, RunOptions options, Console& console);
+
+}  // namespace torchcts

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <filesystem>
+#include <string_view>
+
+#include "cli/console.h"
+#include "torchcts/v1/run.pb.h"
+
+namespace torchcts {
+
+// Narrows `selection` to the failures of the newest result on `device`, which may be "auto".
+// OutOfRange if that leaves no case.
+absl::Status SelectLastFailures(const std::filesystem::path& results_dir, std::string_view device,
+                                Console& console, v1::Selection& selection);
+
+}  // namespace torchcts
