@@ -24,11 +24,11 @@ std::vector<CaseInfo> ListCustomTests(const std::vector<std::string>& deadly, co
 // Nullopt if the id is not a scenario's.
 std::optional<Scenario> FindScenario(const std::string& id);
 
-// `bench.dtype` is not read.
 // The calls that its one chosen trial makes.
 std::vector<Call> CallsOfScenario(const Scenario& scenario, const CaseRequest& request,
                                   const Bench& bench, bool on_cpu);
 
+// `bench.dtype` is not read.
 void RunScenario(const Scenario& scenario, const CaseRequest& request, Bench bench,
                  CaseResult& result);
 
