@@ -28,11 +28,13 @@ void PrintBaselineVerdict(const RunRecord& run, const std::filesystem::path& res
   constexpr size_t kListed = 50;
   const BaselineVerdict& verdict = *run.facts().baseline;
   const bool differs = !verdict.differences.empty();
-  console.Print(
-      absl::StrCat(
-          "Baseline ", verdict.file, ": ", Plural(verdict.known, "known failure"), ", ",
-          differs ? Plural(std::ssize(verdict.differences), "difference") : "no difference"),
-      verdict.exit_code == kExitOk ? Color::kGreen : Color::kRed);
+  std::string line = absl::StrCat(
+      "Baseline ", verdict.file, ": ", Plural(verdict.known, "known failure"), ", ",
+      differs ? Plural(std::ssize(verdict.differences), "difference") : "no difference");
+  if (verdict.unchecked > 0) {
+    absl::StrAppend(&line, "; this run leaves ", verdict.unchecked, " of its cases unchecked");
+  }
+  console.Print(line, verdict.exit_code == kExitOk ? Color::kGreen : Color::kRed);
   PrintDifferences(verdict, verbose ? SIZE_MAX : kListed, console);
   if (!run.finished()) {
     return console.Print(absl::StrCat(

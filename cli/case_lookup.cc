@@ -3,11 +3,11 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
-#include <ranges>
 #include <set>
 
 #include "cli/compare/run_outcomes.h"
 #include "cli/exit_code.h"
+#include "cli/older_results.h"
 #include "proto/shared/status.h"
 #include "server/manifest/dtypes.h"
 #include "server/manifest/manifest.h"
@@ -26,6 +26,7 @@ constexpr size_t kEarlierResults = 20;
 
 v1::CaseInfo InfoOfRecord(const CaseRecord& record, const json& fields) {
   v1::CaseInfo info = InfoOfId(record.id);
+  info.set_op(record.op);
   info.set_level(record.level);
   for (const std::string_view name : absl::StrSplit(record.capability, ',', absl::SkipEmpty())) {
     info.add_capabilities(name);
@@ -41,10 +42,11 @@ v1::CaseInfo InfoOfRecord(const CaseRecord& record, const json& fields) {
   return info;
 }
 
-// `file` becomes the one that its references lead to. `ids`, unless null, gets those of its cases.
-absl::StatusOr<std::optional<PastCase>> FindInFile(const std::string& id, fs::path& file,
-                                                   std::vector<std::string>* ids) {
+// `absence`, unless null, is set if the file lacks the case.
+absl::StatusOr<std::optional<PastCase>> FindInFile(const std::string& id, const fs::path& file,
+                                                   Absence* absence) {
   std::optional<PastCase> past;
+  std::vector<std::string> ids;
   const auto keep = [&](CaseRecord record, const json& fields) {
     past = {.info = InfoOfRecord(record, fields),
             .failed_trials = CountField(fields, "failed_trials")};
@@ -57,15 +59,20 @@ absl::StatusOr<std::optional<PastCase>> FindInFile(const std::string& id, fs::pa
                   const json& fields) { keep(NotRunRecord(id, fields), fields); },
       .wanted =
           [&](const std::string& other) {
-            if (ids != nullptr) ids->push_back(other);
+            if (absence != nullptr) ids.push_back(other);
             return other == id;
           }};
   ASSIGN_OR_RETURN(const ResultFile read, ReadResultFile(file, handlers));
-  file = read.path;
   if (past) {
     past->file = read.path;
     past->device = TextField(read.metadata, "device_name");
     past->pytorch_version = TextField(read.metadata, "pytorch_version");
+  } else if (absence != nullptr) {
+    *absence = {.file = read.path,
+                .selection = SelectionOf(read.metadata),
+                .finished = FlagField(read.metadata, "session_completed"),
+                .nearest = std::string(
+                    NearestName(id, std::vector<std::string_view>(ids.begin(), ids.end())))};
   }
   return past;
 }
@@ -93,27 +100,16 @@ void Hold(std::string_view reason, std::string_view detail, v1::PlannedCase& pla
 
 absl::StatusOr<std::optional<PastCase>> FindInResults(const std::string& id, const fs::path& file,
                                                       const fs::path& results_dir,
-                                                      std::string& nearest) {
+                                                      Absence& absence) {
   const absl::StatusOr<fs::path> latest = file.empty() ? NewestLatestFile(results_dir) : file;
   if (!latest.ok()) return std::nullopt;
-  fs::path newest = *latest;
-  std::vector<std::string> ids;
-  ASSIGN_OR_RETURN(std::optional<PastCase> past, FindInFile(id, newest, &ids));
-  if (past) {
-    past->newest = true;
-    return past;
+  ASSIGN_OR_RETURN(std::optional<PastCase> past, FindInFile(id, *latest, &absence));
+  if (past) past->newest = true;
+  if (past || !file.empty()) return past;
+  for (const fs::path& earlier : OlderResults(*latest, absence.file, kEarlierResults)) {
+    // A damaged one is no reason to say nothing.
+    if (auto found = FindInFile(id, earlier, nullptr); found.ok() && *found) return found;
   }
-  if (file.empty()) {
-    std::string history = latest->string();
-    history.replace(history.rfind("latest.json"), std::string::npos, "history");
-    std::vector<fs::path> files = FilesEndingIn(history, "Z.json");
-    std::erase(files, newest);
-    for (fs::path& earlier : files | std::views::reverse | std::views::take(kEarlierResults)) {
-      // A damaged one is no reason to say nothing.
-      if (auto found = FindInFile(id, earlier, nullptr); found.ok() && *found) return found;
-    }
-  }
-  nearest = NearestName(id, std::vector<std::string_view>(ids.begin(), ids.end()));
   return std::nullopt;
 }
 

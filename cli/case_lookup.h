@@ -26,12 +26,21 @@ struct PastCase {
   int failed_trials = 0;
 };
 
+// What the newest result tells of a case that it lacks.
+struct Absence {
+  // Empty if there is no result, or if it has the case.
+  std::filesystem::path file;
+  std::optional<v1::Selection> selection;
+  bool finished = false;
+  // One of its ids that the case's may be a slip for.
+  std::string nearest;
+};
+
 // Looks in `file`; without one, in the newest result of `results_dir` and then in a few before it.
-// Where none has the case, `nearest` gets an id of the newest that it may be a slip for.
 absl::StatusOr<std::optional<PastCase>> FindInResults(const std::string& id,
                                                       const std::filesystem::path& file,
                                                       const std::filesystem::path& results_dir,
-                                                      std::string& nearest);
+                                                      Absence& absence);
 
 struct PlannedCases {
   std::vector<v1::PlannedCase> cases;

@@ -12,6 +12,7 @@
 #include "cli/compare/path_shape_rows.h"
 #include "cli/exit_code.h"
 #include "server/plan/case_id.h"
+#include "server/plan/selector.h"
 #include "server/report/failure_text.h"
 
 namespace torchcts {
@@ -58,6 +59,21 @@ void PrintPlanned(const v1::PlannedCase& planned, Console& console) {
   } else {
     console.Print("A run with this manifest includes it");
   }
+}
+
+// A result only counts its deselected cases, so its selection is applied again.
+void PrintAbsence(const v1::CaseInfo& info, const Absence& absence, Console& console) {
+  if (!absence.selection) return;
+  absl::StatusOr<Selector> selector = Selector::Create(*absence.selection);
+  if (!selector.ok()) return;
+  const Selector::Choice choice = selector->Choose(info);
+  console.Print(!choice.reason.empty() ? "The last run did not select it"
+                : absence.finished     ? "The last run had no such case"
+                                       : "The last run ended before it",
+                Color::kBold);
+  PrintField("from", absence.file.string(), console);
+  if (choice.reason.empty()) return;
+  PrintReason(std::string(choice.reason), std::string(choice.detail), console);
 }
 
 void PrintDiagnosis(const std::string& id, const v1::Diagnosis& diagnosis, Console& console) {
@@ -118,10 +134,10 @@ int Explain(const ExplainOptions& options) {
   const absl::StatusOr<Target> target = ParseTarget(options.target);
   if (!target.ok()) return Complain(target.status().message(), kExitUsage);
   const RunOptions& run = options.run;
-  std::string nearest;
+  Absence absence;
   const std::string id = IdOf(*target);
   absl::StatusOr<std::optional<PastCase>> past = std::nullopt;
-  if (!id.empty()) past = FindInResults(id, options.file, run.results_dir, nearest);
+  if (!id.empty()) past = FindInResults(id, options.file, run.results_dir, absence);
 
   // The newest result answers at once, and with no device. Else the planner is asked.
   const bool asked = !run.device.empty() || !run.manifest.empty() || !run.backend_library.empty();
@@ -131,25 +147,27 @@ int Explain(const ExplainOptions& options) {
     plan = FindInPlan(*target, run, status);
     if (plan.cases.size() > 1) return RefuseSeveral(*target, plan.cases);
     if (id.empty() && !plan.cases.empty()) {
-      past = FindInResults(plan.cases[0].info().id(), options.file, run.results_dir, nearest);
+      past = FindInResults(plan.cases[0].info().id(), options.file, run.results_dir, absence);
     } else if (plan.cases.empty() && *past) {
       status.Print("warning: it cannot be planned now: " + plan.end.message(), Color::kYellow);
     } else if (plan.cases.empty()) {
       const bool has_hint =
-          nearest.empty() || plan.end.outcome() == v1::RunEnd::OUTCOME_INVALID_REQUEST;
+          absence.nearest.empty() || plan.end.outcome() == v1::RunEnd::OUTCOME_INVALID_REQUEST;
       return Complain(
           absl::StrCat(plan.end.message(),
                        has_hint ? ""
                                 : absl::StrCat("\nNo result has that case; did you mean ",
-                                               Quoted(nearest), "?")),
+                                               Quoted(absence.nearest), "?")),
           std::max(kExitFailed, OutsideRun(plan.end.exit_code())));
     }
   }
   if (!past.ok()) return Complain(past.status().message(), kExitFailed);
 
   Console console(stdout, /*quiet=*/true);
-  PrintCase(plan.cases.empty() ? (*past)->info : plan.cases[0].info(), console);
+  const v1::CaseInfo& info = plan.cases.empty() ? (*past)->info : plan.cases[0].info();
+  PrintCase(info, console);
   if (!plan.cases.empty()) PrintPlanned(plan.cases[0], console);
+  PrintAbsence(info, absence, console);
   *past ? PrintPast(**past, console) : console.Print("No result here has it");
   return kExitOk;
 }

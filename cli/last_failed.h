@@ -10,7 +10,7 @@
 
 namespace torchcts {
 
-// Narrows `selection` to the failures of the newest result on `device`, which may be "auto".
+// Narrows `selection` to the cases that failed when they last ran on `device`, which may be "auto".
 // OutOfRange if that leaves no case.
 absl::Status SelectLastFailures(const std::filesystem::path& results_dir, std::string_view device,
                                 Console& console, v1::Selection& selection);

@@ -138,7 +138,7 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
   AddRequestFlags(command, options);
   AddOutputFlags(command, options);
   AddSwitch(command, kSelection, "--last-failed,--lf", options.last_failed,
-            "Only the cases that failed in the last result");
+            "Only the cases that failed when they last ran");
   AddValue(command, kBackend, "--backend-library", "FILE", options.backend_library,
            "A shared library that registers the backend");
   AddSwitch(command, kBackend, "--non-interactive", options.non_interactive,

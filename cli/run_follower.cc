@@ -52,8 +52,7 @@ RunFollower::RunFollower(const RunOptions& options, const Request& request, absl
       run_({.spec = request.spec,
             .started = started,
             .rerun_flags = request.rerun_flags,
-            .report_skips = options.report_skips,
-            .last_failed = options.last_failed}) {}
+            .report_skips = options.report_skips}) {}
 
 absl::Status RunFollower::ReadBaseline() {
   if (options_.baseline.empty()) return absl::OkStatus();
@@ -221,7 +220,10 @@ absl::Status RunFollower::ApplyBaseline() {
   ASSIGN_OR_RETURN(RunOutcomes outcomes, RunOutcomes::Of(run_));
   BaselineVerdict& verdict = run_.facts().baseline.emplace(CompareWithKnown(*known_, outcomes));
   verdict.file = options_.baseline;
-  verdict.exit_code = ExitCodeUnderBaseline(verdict, run_.facts().end);
+  // A result that is missing may be a new failure.
+  const v1::RunEnd& end = run_.facts().end;
+  verdict.exit_code = run_.unfinished() > 0 ? std::max(end.exit_code(), kExitFailed)
+                                            : ExitCodeUnderBaseline(verdict, end);
   return absl::OkStatus();
 }
 

@@ -55,6 +55,8 @@ BaselineVerdict CompareWithKnown(const KnownFailures& known, RunOutcomes& run) {
           : passed ? BaselineVerdict::kFixed
                    : BaselineVerdict::kVanished,
           absl::StrCat(Describe(outcome), "; was ", Describe(entry.signature))};
+    } else if (outcome.kind == CaseOutcome::kOutside || outcome.partial) {
+      ++verdict.unchecked;
     }
   }
   return verdict;

@@ -19,9 +19,8 @@ namespace {
 using nlohmann::json;
 
 // The cases that these hold back wait for another flag, as deselected ones do.
-constexpr std::string_view kUnaskedReasons[] = {
-    "semantic_level_gt_requested", "semantic_level_out_of_range", "covered_by_narrower_dtype",
-    "pending_backend_pack"};
+constexpr std::string_view kUnaskedReasons[] = {"covered_by_narrower_dtype",
+                                                "pending_backend_pack"};
 
 CaseOutcome::Kind KindOf(std::string_view status) {
   if (IsFailure(status)) return CaseOutcome::kFailed;
@@ -62,16 +61,6 @@ CaseOutcome FromPlan(const v1::PlannedCase& planned) {
           .op = planned.info().op(),
           .contract_key = planned.info().contract_key(),
           .level = planned.info().level()};
-}
-
-std::optional<v1::Selection> SelectionOf(const json& metadata) {
-  const json& fields = Field(metadata, "selection");
-  v1::Selection selection;
-  if (!fields.is_object() ||
-      !google::protobuf::util::JsonStringToMessage(fields.dump(), &selection).ok()) {
-    return std::nullopt;
-  }
-  return selection;
 }
 
 // An id does not tell whether its operator is an overload, an OpInfo or an OpInfo's variant.
@@ -127,6 +116,16 @@ v1::CaseInfo InfoOfId(const std::string& id) {
   return info;
 }
 
+std::optional<v1::Selection> SelectionOf(const json& metadata) {
+  const json& fields = Field(metadata, "selection");
+  v1::Selection selection;
+  if (!fields.is_object() ||
+      !google::protobuf::util::JsonStringToMessage(fields.dump(), &selection).ok()) {
+    return std::nullopt;
+  }
+  return selection;
+}
+
 absl::StatusOr<RunOutcomes> RunOutcomes::Read(const std::filesystem::path& path) {
   std::filesystem::path file = path;
   if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
@@ -152,7 +151,6 @@ absl::StatusOr<RunOutcomes> RunOutcomes::Read(const std::filesystem::path& path)
                       .pytorch_version = TextField(metadata, "pytorch_version"),
                       .selection = SelectionOf(metadata),
                       .finished = FlagField(metadata, "session_completed"),
-                      .last_failed = FlagField(metadata, "last_failed"),
                       .ours = metadata.contains("result_format_version")},
                      std::move(recorded));
 }
@@ -177,8 +175,7 @@ absl::StatusOr<RunOutcomes> RunOutcomes::Of(const RunRecord& run) {
   return RunOutcomes({.device = facts.device.device_name(),
                       .pytorch_version = facts.device.pytorch_version(),
                       .selection = facts.plan_summary.selection(),
-                      .finished = run.finished() && facts.plan_summary.has_selection(),
-                      .last_failed = facts.last_failed},
+                      .finished = run.finished() && facts.plan_summary.has_selection()},
                      std::move(recorded));
 }
 
@@ -200,17 +197,17 @@ CaseOutcome RunOutcomes::Find(const std::string& id) {
   return outcome.kind != CaseOutcome::kNotRun || AskedFor(id, outcome) ? outcome : CaseOutcome();
 }
 
-// A case is listed with the first reason that applies, and its level is among the last.
+// Only flags narrow what is asked for. Were the manifest's level to do so, lowering it would hide
+// known failures. The reason cannot tell the level, since a case has the first that applies.
 bool RunOutcomes::AskedFor(const std::string& id, const CaseOutcome& outcome) {
   if (outcome.partial || Contains(kUnaskedReasons, outcome.reason)) return false;
-  if (!selector_) return true;
+  if (!selector_) return !outcome.reason.starts_with("semantic_level_");
   v1::CaseInfo info = InfoOfId(id);
   info.set_op(outcome.op);
-  const Selector::Choice choice = selector_->Choose(info);
-  if (!choice.trials.empty()) return false;
+  if (!selector_->Choose(info).trials.empty()) return false;
   const v1::Selection& levels = *facts_.selection;
-  return (outcome.level >= levels.min_level() && outcome.level <= levels.max_level()) ||
-         (choice.named && levels.level_mode() == v1::Selection::LEVEL_MODE_UNSPECIFIED);
+  return levels.level_mode() == v1::Selection::LEVEL_MODE_UNSPECIFIED ||
+         (outcome.level >= levels.min_level() && outcome.level <= levels.max_level());
 }
 
 // Deselected cases are not listed, so only the selection can tell them from those that are gone.

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 
@@ -46,6 +47,9 @@ std::string Describe(const CaseOutcome& outcome);
 // As much of a CaseInfo as an id tells.
 v1::CaseInfo InfoOfId(const std::string& id);
 
+// From a result's metadata. TorchCTS's has none.
+std::optional<v1::Selection> SelectionOf(const nlohmann::json& metadata);
+
 class RunOutcomes {
  public:
   struct Facts {
@@ -57,8 +61,6 @@ class RunOutcomes {
     std::optional<v1::Selection> selection;
     // Every planned case has its result.
     bool finished = false;
-    // It ran with --last-failed.
-    bool last_failed = false;
     // Its ids are ours, and not TorchCTS's.
     bool ours = true;
   };

@@ -22,6 +22,8 @@ struct BaselineVerdict {
   // The cases that failed as the file says, and those of them that did so in fewer trials.
   int64_t known = 0;
   int64_t eased = 0;
+  // The file's cases that the run cannot judge: it did not select them whole, or ended first.
+  int64_t unchecked = 0;
   // By case id.
   std::map<std::string, Difference> differences;
   // The run's own, unless it came to its end.

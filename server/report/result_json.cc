@@ -76,7 +76,8 @@ json SelectionFields(const v1::Selection& selection) {
 json BaselineFields(const BaselineVerdict& verdict) {
   json fields = {{"file", ValidUtf8(verdict.file)},
                  {"passed", verdict.exit_code == 0},
-                 {"known", verdict.known}};
+                 {"known", verdict.known},
+                 {"unchecked", verdict.unchecked}};
   for (const std::string_view kind : BaselineVerdict::kKindNames) fields[kind] = json::array();
   for (const auto& [id, difference] : verdict.differences) {
     fields[BaselineVerdict::kKindNames[difference.kind]].push_back(id);
@@ -331,7 +332,6 @@ json ResultMetadata(const RunRecord& run, absl::Time now, std::string_view probe
       {"semantic_level_selection", LevelSelection(selection)},
       {"dtype_filter", dtypes},
       {"selection", SelectionFields(selection)},
-      {"last_failed", facts.last_failed},
       {"baseline", facts.baseline ? BaselineFields(*facts.baseline) : json()},
       {"skip_count", run.scorecard().total.not_run()},
       {"totals", Totals(run)},

@@ -26,7 +26,6 @@ struct RunFacts {
   // The flags, beside --device, without which a case would not run the same again.
   std::vector<std::string> rerun_flags;
   bool report_skips = false;
-  bool last_failed = false;
   // Set for a run on a named coordinator.
   std::string run_id;
   // Set for a run that is fetched after its end.

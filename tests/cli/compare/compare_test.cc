@@ -157,8 +157,6 @@ TEST(Baseline, OnlyTheSameFailureInNoMoreTrialsIsKnown) {
       {Passed(), "fixed"},
       {NotRun("op_excluded"), "vanished"},
       {NotRun("runtime_skip"), "vanished"},
-      {NotRun("op_excluded", 5), ""},
-      {NotRun("semantic_level_gt_requested", 5), ""},
       {NotRun("covered_by_narrower_dtype"), ""},
       {Partial(Passed()), ""},
       {Partial(NotRun("framework_bug")), ""},
@@ -173,6 +171,15 @@ TEST(Baseline, OnlyTheSameFailureInNoMoreTrialsIsKnown) {
   EXPECT_EQ(Verdict(kSin, RunOf({{kSin, Failed({"wrong_value"}, 3)}}),
                     absl::StrCat("format 1\n", kSin, " crash,wrong_value trials=3")),
             "changed");
+}
+
+TEST(Baseline, ALevelFlagNarrowsItButTheManifestsLevelDoesNot) {
+  v1::Selection by_flag;
+  by_flag.set_level_mode(v1::Selection::LEVEL_MODE_CUMULATIVE);
+  for (const char* reason : {"op_excluded", "semantic_level_gt_requested"}) {
+    EXPECT_EQ(Verdict(kSin, RunOf({{kSin, NotRun(reason, 5)}}, by_flag)), "") << reason;
+    EXPECT_EQ(Verdict(kSin, RunOf({{kSin, NotRun(reason, 5)}})), "vanished") << reason;
+  }
 }
 
 TEST(Baseline, AFlakyCaseMayPassButNotFailAnotherWay) {
