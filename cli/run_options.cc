@@ -28,6 +28,7 @@
 #include "proto/shared/text.h"
 #include "server/manifest/manifest.h"
 #include "server/manifest/names.h"
+#include "server/report/rerun_flags.h"
 
 namespace torchcts {
 namespace {
@@ -219,35 +220,16 @@ absl::StatusOr<int> CountWorkers(const RunOptions& options, const Request& reque
 
 // What the spec does not keep comes from `options`.
 std::vector<std::string> RerunFlags(const RunOptions& options, const v1::RunSpec& spec) {
-  const auto number = [](double value) { return value > 0 ? absl::StrCat(value) : ""; };
-  const size_t mode = spec.memory_mode();
-  std::vector<std::string> flags;
   const std::pair<const char*, std::string> values[] = {
       {"--python", options.python},
       {"--manifest", options.manifest},
       {"--backend-library", options.backend_library},
-      {"--server", options.server},
-      {"--stored-manifest", spec.stored_manifest()},
-      {"--backend-wheel", options.backend_wheel},
-      {"--compile-backend", spec.compile_backend()},
-      {"--subprocess-timeout", number(spec.trial_timeout_seconds())},
-      {"--max-tensor-size", number(spec.max_tensor_size_mb())},
-      {"--max-device-memory", number(spec.max_device_memory_mb())},
-      {"--memory-mode",
-       mode > 0 && mode < std::size(kMemoryModes) ? std::string(kMemoryModes[mode]) : ""},
-      {"--known-segfault-policy", spec.ignore_crash_rules() ? "off" : ""}};
+      {"--server", options.server}};
+  std::vector<std::string> flags;
   for (const auto& [flag, value] : values) {
     if (!value.empty()) flags.insert(flags.end(), {flag, value});
   }
-  for (const auto& [key, value] :
-       std::map<std::string, std::string>(spec.require().begin(), spec.require().end())) {
-    flags.insert(flags.end(), {"--require", absl::StrCat(key, "=", value)});
-  }
-  for (const std::string& dtype : spec.selection().dtypes())
-    flags.insert(flags.end(), {"--dtype", dtype});
-  if (spec.no_fallback()) flags.emplace_back("--no-fallback");
-  if (spec.run_pending()) flags.emplace_back("--run-pending-candidates");
-  if (spec.validation()) flags.emplace_back("--validation");
+  std::ranges::move(RerunFlagsOf(spec, options.backend_wheel), std::back_inserter(flags));
   return flags;
 }
 

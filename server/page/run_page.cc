@@ -12,6 +12,7 @@
 #include "proto/shared/text.h"
 #include "server/page/document.h"
 #include "server/page/failure_detail.h"
+#include "server/report/baseline_verdict.h"
 #include "server/report/failure_text.h"
 #include "server/report/vocabulary.h"
 
@@ -21,7 +22,7 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view kStyles[] = {"summary.css", "plots.css", "cases.css"};
-constexpr std::string_view kScripts[] = {"model.js",   "view.js",  "verdict.js",   "causes.js",
+constexpr std::string_view kScripts[] = {"model.js",   "view.js",  "gate.js", "verdict.js",   "causes.js",
                                          "map.js",     "ulps.js",  "execution.js", "not_run.js",
                                          "changes.js", "cases.js", "detail.js",    "run.js"};
 
@@ -34,6 +35,7 @@ constexpr size_t kBlockBytes = 256 << 10;
 constexpr size_t kHeldBytesOfKind = 64 << 20;
 constexpr size_t kLineBytes = 300;
 constexpr size_t kNamedOverloads = 12;
+constexpr size_t kNamedCases = 3;
 
 // Control characters are written out, since a browser too obeys those that reorder text.
 std::string Line(std::string_view text) { return TerminalSafe(TextHead(text, kLineBytes)); }
@@ -94,6 +96,33 @@ json Facts(const json& metadata) {
   facts["seconds"] = RealField(metadata, "elapsed_sec").value_or(0);
   facts["levels"] = Line(TextField(Field(metadata, "semantic_level_selection"), "label"));
   return facts;
+}
+
+// How the run stood to its file of known failures. Null if it had none.
+json Gate(const json& metadata) {
+  const json& verdict = Field(metadata, "baseline");
+  if (!verdict.is_object()) return nullptr;
+  // These may have no row, so they are named.
+  const json& vanished = Field(verdict, "vanished");
+  json names = json::array();
+  for (const json& id : vanished) {
+    if (id.is_string() && names.size() < kNamedCases) names.push_back(Line(id.get<std::string>()));
+  }
+  return {{"file", Line(TextField(verdict, "file"))},
+          {"passed", FlagField(verdict, "passed")},
+          {"vanished", vanished.size()},
+          {"vanished_names", names}};
+}
+
+// By id, the cases that differ from that file.
+absl::flat_hash_map<std::string, std::string_view> Differences(const json& metadata) {
+  absl::flat_hash_map<std::string, std::string_view> kinds;
+  for (const std::string_view kind : BaselineVerdict::kKindNames) {
+    for (const json& id : Field(Field(metadata, "baseline"), kind)) {
+      if (id.is_string()) kinds[id.get<std::string>()] = kind;
+    }
+  }
+  return kinds;
 }
 
 }  // namespace
@@ -193,7 +222,7 @@ std::vector<int> RunPage::Pack(std::string_view name, std::string Row::* field, 
   return homes;
 }
 
-std::string RunPage::Columns(const Scorecard& card, const Baseline& baseline,
+std::string RunPage::Columns(const json& metadata, const Scorecard& card, const Baseline& baseline,
                              const std::vector<int>& detail_blocks) {
   std::string out = absl::StrCat(R"({"block":[)", absl::StrJoin(detail_blocks, ","), "]");
   const auto column = [&](std::string_view name, const auto& value) {
@@ -216,6 +245,11 @@ std::string RunPage::Columns(const Scorecard& card, const Baseline& baseline,
   column("ulps", [](const Row& row) { return UlpsText(row.ulps); });
   column("change",
          [&](const Row& row) { return Word(ChangeOf(row.id, card.outcomes, baseline.outcomes)); });
+  const auto differences = Differences(metadata);
+  column("standing", [&](const Row& row) {
+    const auto found = differences.find(row.id);
+    return Word(found == differences.end() ? "" : found->second);
+  });
   absl::StrAppend(&out, R"(,"words":)", json(words_).dump(), "}");
   return out;
 }
@@ -224,6 +258,7 @@ std::string RunPage::Render(const json& metadata, const Scorecard& card, const B
                             std::string_view home) && {
   std::ranges::sort(rows_, {}, &Row::id);
   json run = {{"facts", Facts(metadata)},
+              {"gate", Gate(metadata)},
               {"causes", PlaceInCauses(card)},
               {"partial_cases", partial_cases_},
               {"trials", card.trials},
@@ -250,7 +285,7 @@ std::string RunPage::Render(const json& metadata, const Scorecard& card, const B
   run["dropped_notes"] = dropped_notes;
   const std::vector<int> detail_blocks =
       Pack("details", &Row::detail, scaled(kTextBudget) - blocks.size(), blocks);
-  blocks += DataBlock("cases", Columns(card, baseline, detail_blocks));
+  blocks += DataBlock("cases", Columns(metadata, card, baseline, detail_blocks));
   blocks += DataBlock("run", run.dump());
   return RenderDocument({.styles = kStyles, .scripts = kScripts, .blocks = blocks});
 }

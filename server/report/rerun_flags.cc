@@ -8,13 +8,13 @@
 
 namespace torchcts {
 
-std::vector<std::string> RerunFlagsOf(const v1::RunSpec& spec) {
+std::vector<std::string> RerunFlagsOf(const v1::RunSpec& spec, const std::string& wheel) {
   const auto number = [](double value) { return value > 0 ? absl::StrCat(value) : ""; };
   const std::string memory_mode = absl::AsciiStrToLower(
       absl::StripPrefix(v1::MemoryMode_Name(spec.memory_mode()), "MEMORY_MODE_"));
   const std::pair<const char*, std::string> values[] = {
       {"--stored-manifest", spec.stored_manifest()},
-      {"--backend-wheel", spec.backend_wheel().file_name()},
+      {"--backend-wheel", wheel},
       {"--compile-backend", spec.compile_backend()},
       {"--subprocess-timeout", number(spec.trial_timeout_seconds())},
       {"--max-tensor-size", number(spec.max_tensor_size_mb())},

@@ -7,7 +7,7 @@
 
 namespace torchcts {
 
-// Those of RunFacts::rerun_flags that a spec tells by itself.
-std::vector<std::string> RerunFlagsOf(const v1::RunSpec& spec);
+// Those of RunFacts::rerun_flags that a spec tells by itself. It has no path for its `wheel`.
+std::vector<std::string> RerunFlagsOf(const v1::RunSpec& spec, const std::string& wheel);
 
 }  // namespace torchcts

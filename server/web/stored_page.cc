@@ -116,7 +116,7 @@ absl::StatusOr<Baseline> FindBaseline(Store& store, const v1::RunInfo& run,
 absl::StatusOr<std::string> RenderStoredRun(Store& store, const StoredRun& run) {
   RunRecord record({.spec = run.spec,
                     .started = FromProto(run.info.submit_time()),
-                    .rerun_flags = RerunFlagsOf(run.spec),
+                    .rerun_flags = RerunFlagsOf(run.spec, run.spec.backend_wheel().file_name()),
                     .run_id = run.info.id()});
   record.facts().device.set_device_name(run.info.device());
   RunPage page;

@@ -115,6 +115,36 @@ def test_each_section_lists_the_cases_behind_it(project, page):
         assert listed(page) == cases, text
 
 
+def test_a_search_among_failures_offers_the_other_results(project, page):
+    page.open(report(project))
+    page.press("/")
+    page.type("/add/")
+    assert listed(page) == []
+    page.click("#cases .link", "Show 1 case with another result")
+    assert listed(page) == [ADD]
+
+
+def test_under_a_baseline_known_failures_stay_failures(project, page):
+    gone = forward("gone")
+    verdict = {"file": "known.txt", "passed": False, "known": 2}
+    verdict |= {"new": [TAN], "changed": [COS], "fixed": [ADD], "vanished": [gone]}
+    page.open(report(project, baseline=verdict))
+    assert page.text("#gate b")[2:] == "Fails against the baseline known.txt"
+    assert page.text("#gate span") == f"1 vanished: {gone}"
+    for text, cases in [
+        ("1 new", [TAN]),
+        ("1 changed", [COS]),
+        ("1 fixed", [ADD]),
+        ("2 known", [SIN16, SIN]),
+    ]:
+        page.click("#gate .link", text)
+        assert listed(page) == cases, text
+
+    page.open(report(project, baseline={"file": "known.txt", "passed": True, "known": 4}))
+    assert page.text("#gate")[2:] == "Passes against the baseline known.txt4 known"
+    assert page.text("h1") == "4 cases failed, from 3 causes"
+
+
 def test_keyboard_alone(project, page):
     page.open(report(project))
     page.press("/")

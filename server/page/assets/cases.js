@@ -28,6 +28,7 @@ const FILTERS = {
   change: { label: "Change", choices: () => namesOf(CHANGES) },
   op: { label: "Operator" },
   reason: { label: "Reason" },
+  standing: { label: "Baseline" },
   cause: { label: "Cause", describe: (value) => run.causes[value]?.title },
   ulps: {
     label: "ULPs",
@@ -46,14 +47,25 @@ function wordTest(word) {
 }
 
 // The gravest first, and then by id.
-function findCases() {
+function findCases({ ignored } = {}) {
   const tests = [
-    ...Object.entries(FILTERS).filter(([key]) => filterValue(key))
+    ...Object.entries(FILTERS).filter(([key]) => key !== ignored && filterValue(key))
       .map(([key, filter]) => (filter.test ?? equals(key))(filterValue(key))),
     ...view.get("q").split(/\s+/).filter(Boolean).map(wordTest),
   ];
   return [].concat(...Object.keys(STATES).map((state) =>
     tests.reduce((left, test) => left.filter(test), casesIn(state))));
+}
+
+// The list starts with failures only, which must not make a passing operator look absent.
+function nothingFound() {
+  const others = findCases({ ignored: "state" }).length;
+  const widen = () => {
+    changeView({ state: "all" });
+    goTo("cases");
+  };
+  return empty(["No case matches. ",
+    others > 0 && button(".link", widen, `Show ${plural(others, "case")} with another result`)]);
 }
 
 function caseRow(i) {
@@ -98,7 +110,7 @@ function casesSection() {
     const rows = found.slice(first, first + PAGE_ROWS);
     fill(list, rows.length
       ? table(".case-list", ["Result", "Case", "Message", "#ULPs"], rows.map(caseRow))
-      : empty("No case matches."));
+      : nothingFound());
     const range = `${number(first + 1)}–${number(first + rows.length)} of `;
     status.textContent = (found.length > PAGE_ROWS ? range : "") + plural(found.length, "case");
     previous.disabled = first === 0;

@@ -61,7 +61,8 @@ function failureParts(i, detail) {
       ...Object.entries(FAILURE_FIELDS).map(([key, name]) => [name, detail[key], ".mono"]),
     ]),
     detail.script ? codeBlock("script", "Script", detail.script, copyButton, saveButton)
-      : h("p.muted", "There is no script for this failure."),
+      : h("p.muted", "The run wrote no script for this failure. ", h("code", "torchcts repro"),
+        " tries for longer."),
     detail.rerun && codeBlock("rerun", "Run it again", detail.rerun, copyButton),
     detail.output && codeBlock("output", "The backend's last output", detail.output),
   ];
@@ -69,7 +70,7 @@ function failureParts(i, detail) {
 
 async function caseParts(i) {
   const state = stateOf(i);
-  const { ulps, trials, execution, change } = cases;
+  const { ulps, trials, execution, change, standing } = cases;
   const measures = [
     trials[i] > 0 && plural(trials[i], "trial"),
     ulps[i] !== null && `${ulpsText(ulps[i])} ULPs at worst`,
@@ -77,6 +78,7 @@ async function caseParts(i) {
   return [
     h("div.tools", badge(state),
       CHANGES[change[i]] && badge(CHANGES[change[i]]),
+      STANDINGS[standing[i]] && badge(STANDINGS[standing[i]]),
       execution[i] !== "unknown" && badge(EXECUTIONS[execution[i]]),
       h("span.muted.spring", measures.filter(Boolean).join(" · ")),
       button(".button.close", () => changeView({ case: "" }), "Close")),

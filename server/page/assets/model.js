@@ -18,6 +18,15 @@ const CHANGES = {
   still: { name: "Still failing", mark: "=", tone: "none" },
 };
 
+// Against the file of known failures, for a run that had one.
+const STANDINGS = {
+  new: { name: "Not in the baseline", mark: "✕", tone: "bad" },
+  changed: { name: "Unlike its baseline", mark: "≠", tone: "bad" },
+  fixed: { name: "Still in the baseline", mark: "✓", tone: "gap" },
+  vanished: { name: "Vanished", mark: "–", tone: "gap" },
+  known: { name: "Known", mark: "=", tone: "none" },
+};
+
 const EXECUTIONS = {
   native: { name: "Native", mark: "●", tone: "good" },
   fallback: { name: "CPU fallback", mark: "↩", tone: "gap" },
@@ -52,12 +61,14 @@ async function loadRun() {
     reason: (word) => word || NONE,
     state: String,
     change: String,
+    standing: String,
   };
   for (const [name, read] of Object.entries(readings)) {
     const texts = words.map(read);
     cases[name] = columns[name].map((code) => texts[code]);
   }
   cases.all = cases.id.map((_, i) => i);
+  if (run.gate) for (const i of cases.all) if (stateOf(i).failed) cases.standing[i] ||= "known";
   cases.note = cases.id.map(() => "");
   await Promise.all(blocksNamed("notes").map((block) => unpackInto(cases.note, block)));
 

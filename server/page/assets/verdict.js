@@ -77,6 +77,7 @@ function verdictSection() {
       h("div", badge(verdict), h("h1", verdict.headline), h("p.muted", leadOf(failed))),
       verdict.rated && h("p.rate", h("b", percent(passed, passed + failed)),
         h("span.muted", `of ${plural(passed + failed, "tested case")} passed`))),
+    run.gate && gateNotice(),
     noticesOf(run).map((text) => h("p.notice.gap", text)),
     verdict.rated && bar(shown.map((key) => [STATES[key].tone, countOf(key)])),
     h("div.tiles",
