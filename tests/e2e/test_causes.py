@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.bench import mutation
+from tests.support.backends import use_native_sim
 from tests.support.causes import causes_of, names
 from tests.support.project import forward
 from tests.support.reproducers import find_flaws, play, reproduce
@@ -25,12 +26,13 @@ NEEDS = {
     "stray_write:sqrt.out": "",
     "view_copied:diagonal.default": "",
     "ignores_seed:normal_.default": "",
+    "float64_as_float32:exp.default": "",
     "input_offset:index_select.default:index": "when `index` has a storage offset",
     "expanded_input:bmm.default:mat2": "when `mat2` is expanded",
     "conj_bit:mm.default:mat2": "when `mat2` is a conj view",
     "out_not_resized:log.out": "when `out` has to be resized",
     "aliased_out:sub.out": "is the same tensor as",
-    "long_axis:_softmax.default:first": "above 65,535 elements along axis 0",
+    "long_axis:_softmax.default:first": "above 65,536 elements along axis 0",
     "high_rank:flip.default:5": "above rank 5",
     "list_limit:cat.default:64": "with more than 64 tensors in a list",
     "empty_input:_log_softmax.default": "is empty",
@@ -68,6 +70,19 @@ def test_a_script_fails_just_while_its_fault_is_on_and_says_what_it_needs(fault,
     assert one.flaw == "", one.script
     assert NEEDS[fault] in one.needs if NEEDS[fault] else one.needs == "", one.script
     assert one.overload.startswith("aten::" + fault.split(":")[1].partition(".")[0])
+
+
+def test_calls_across_devices_are_not_blamed_for_a_scenario(tmp_path):
+    one = reproduce(tmp_path / "run", "runtime:autocast_ignored", "training/autocast/casts/bfloat16")
+    find_flaws(tmp_path, [one])
+    assert (one.flaw, one.overload) == ("", ""), one.script
+
+
+def test_no_script_is_given_that_could_not_seed_the_device(project):
+    case = "rng/normal_.default/seed/float32"
+    backend = use_native_sim(project, "ignores_seed:normal_", semantic_level=8)
+    project.run(case, *backend).expect(1)
+    assert f"torchcts run {case}" in project.torchcts("repro", case, *backend).expect(1).err
 
 
 def test_failures_are_grouped_under_the_operator_beneath_and_ranked(project):

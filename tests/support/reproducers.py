@@ -61,8 +61,8 @@ class Reproducer:
 def reproduce(folder: Path, fault: str, case: str) -> Reproducer:
     """Runs the case under the fault, as a user would, and asks for its script."""
     folder.mkdir()
-    # An operator's fault needs no Python in the executor, which saves most of the time.
-    in_python = fault.startswith("runtime:")
+    # Most faults need no Python in the executor, which saves most of the time.
+    in_python = fault.startswith("runtime:") or case.startswith("rng/")
     project = complete_project(folder, "sim", "" if in_python else "del manifest['backend_import']")
     project.environment["TORCHCTS_SIM_FAULTS"] = fault
     backend = [] if in_python else SIM_LIBRARY

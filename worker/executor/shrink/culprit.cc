@@ -1,5 +1,6 @@
 #include "worker/executor/shrink/culprit.h"
 
+#include <algorithm>
 #include <map>
 
 #include "worker/executor/calls/twins.h"
@@ -13,6 +14,15 @@ constexpr int kTriedAlike = 2;
 
 std::string_view OperatorName(const Operator& op) {
   return std::string_view(op.base).substr(0, op.base.size() - (op.in_place ? 1 : 0));
+}
+
+// What a call does across devices, CPU alone cannot show: there, `to` would not even copy.
+bool CrossesDevices(const Call& call) {
+  if (call.op->base == "copy_" || call.op->base == "_to_copy") return false;
+  return call.to_host || std::ranges::any_of(call.operands, [&](const Operand& operand) {
+           return operand.on_host &&
+                  !call.op->rules.Names(Rule::kHostArguments, call.ParamOf(operand).name);
+         });
 }
 
 Trial TrialBeneath(const Trial& outer, Call call) {
@@ -62,7 +72,8 @@ bool Descend(Search& search, const std::vector<Call>& calls) {
   };
   std::map<std::string, int> tried;
   for (const Call& call : calls) {
-    if (call.op->rules.Has(Rule::kCpuOnly) || ++tried[Describe(call)] > kTriedAlike) continue;
+    if (call.op->rules.Has(Rule::kCpuOnly) || CrossesDevices(call)) continue;
+    if (++tried[Describe(call)] > kTriedAlike) continue;
     const auto replace = [&](Trial& trial) {
       trial = TrialBeneath(trial, call);
       return true;

@@ -76,7 +76,8 @@ bool FitTargets(Trial& trial, bool keep_dtypes) {
 
 Axes AxesToShrink(const Call& call) {
   constexpr size_t kManyOperands = 12;
-  if (call.operands.size() <= kManyOperands || ListLength(call) == 0) return FindAxes(call);
+  if (call.operands.size() <= kManyOperands || ListLength(call) == 0)
+    return FindAxes(call, /*however_large=*/true);
   const at::Tensor& first = call.operands[0].values;
   Axes axes;
   for (int64_t axis = 0; axis < first.dim() && !call.op->rules.Has(Rule::kUnchecked); ++axis) {

@@ -196,8 +196,8 @@ class Body {
     const Words words = {{"$CALL", single ? Cat('[', call_.text(), ']') : call_.text()},
                          {"$INPUTS", inputs},
                          {"$UPSTREAM", table.at("upstreams").at(trial_.upstream)}};
-    const auto derivative =
-        trial_.derivative == Trial::kChecked ? Trial::kFirst : trial_.derivative;
+    const bool only_runs = trial_.derivative == Trial::kChecked && check != "close";
+    const auto derivative = only_runs ? Trial::kFirst : trial_.derivative;
     for (const Json& line : table.at("derivatives").at(derivative))
       lines_.push_back(Filled(line, words));
     if (check != "close") lines_.back() += "[0]";
@@ -273,6 +273,11 @@ std::string WriteReproducer(const Trial& trial, const Finding& finding,
                             double hang_seconds) {
   static const Words checks = ReadSections("checks");
   const Body body(trial, finding, hang_seconds);
+  // Python seeds a device through its module, and a plain library brings none.
+  const bool has_module = !backend.import.empty() || backend.library.empty();
+  const bool seeds =
+      body.check() == "seeding" || body.check() == "generator" || body.check() == "state";
+  if (seeds && !has_module) return "";
   std::string head = Head(trial.call.op->name, finding, backend);
   std::string remark;
   for (const Diagnosis::Need& need : needs)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <optional>
 
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
@@ -43,17 +44,20 @@ class Shrinker {
   explicit Shrinker(Search& search) : search_(search) {}
 
   std::vector<Diagnosis::Need> Run() {
+    const Diagnosis::Need earlier_call = {"earlier_call", "after a call with other arguments"};
     // What a device has cached stays in this process, so only other sizes can do without it.
     if (!search_.trial().before.empty() && !ShrinkSizes()) {
       if (search_.was_cut()) return {};
-      return {{"earlier_call", "after a call with other arguments"}};
+      return {earlier_call};
     }
     Simplify();
     ShrinkLists();
-    ShrinkSizes();
+    if (!ShrinkSizes() && FailsAfterItsVariant()) return {earlier_call};
     ShrinkRank();
     Simplify();
     std::vector<Diagnosis::Need> needs = SimplifyValues(search_);
+    // Random values can hide a wrong element, so a pattern shows an edge more exactly.
+    if (needs.empty() && HasLongAxis() && ShrinkSizes()) needs = SimplifyValues(search_);
     for (auto need = needs_.rbegin(); need != needs_.rend(); ++need)
       needs.insert(needs.begin(), need->second);
     return needs;
@@ -96,10 +100,47 @@ class Shrinker {
   // `subject` tells this need from others of its kind.
   Search::Answer Ask(const std::string& subject, Diagnosis::Need need, const Edit& edit) {
     const std::string key = need.kind + subject;
-    const Search::Answer answer = search_.Try(edit);
+    std::optional<Call> variant;
+    const Search::Answer answer = search_.Try([&](Trial& trial) {
+      if (!edit(trial)) return false;
+      variant = trial.call;
+      return true;
+    });
     if (answer == Search::kSame) needs_.erase(key);
-    if (answer == Search::kPasses) needs_[key] = std::move(need);
+    if (answer == Search::kPasses) {
+      needs_[key] = std::move(need);
+      passing_variant_ = std::move(variant);
+    }
     return answer;
+  }
+
+  // A failure at just one size may be a cache's, filled by an earlier trial. The search has then
+  // filled it for smaller sizes, where the variant that passed now fails.
+  bool FailsAfterItsVariant() {
+    const auto sizes = [](const Operand& operand) { return operand.values.sizes(); };
+    if (!passing_variant_ || !CanResize() || search_.is_fatal() ||
+        !std::ranges::equal(call().operands, passing_variant_->operands, {}, sizes, sizes))
+      return false;
+    Axes axes;
+    search_.Step([&] { axes = AxesToShrink(call()); });
+    return std::ranges::any_of(axes, [&](const AxisGroup& group) {
+      const Edit narrow = OfCall([&](Call& c) { return Narrow(c, group, 2, false); });
+      const auto swap = [&](Trial& trial) {
+        Trial earlier = trial;
+        trial.call = *passing_variant_;
+        if (!narrow(earlier) || !narrow(trial)) return false;
+        trial.before = {earlier.call};
+        return true;
+      };
+      return group.extent > 2 && search_.Try(swap) == Search::kSame;
+    });
+  }
+
+  bool HasLongAxis() const {
+    return std::ranges::any_of(call().operands, [](const Operand& operand) {
+      return std::ranges::any_of(operand.values.sizes(),
+                                 [](int64_t extent) { return extent > kTellingExtent; });
+    });
   }
 
   void Simplify() {
@@ -355,6 +396,8 @@ class Shrinker {
   Search& search_;
   // By kind and subject.
   std::map<std::string, Diagnosis::Need> needs_;
+  // The last call that passed, with one thing changed.
+  std::optional<Call> passing_variant_;
   // The failure needs a target of the wrong shape.
   bool keep_targets_ = false;
 };

@@ -133,8 +133,9 @@ std::vector<Diagnosis::Need> SimplifyValues(Search& search) {
   const bool any_values = search.trial().expect != Trial::kError && !call.op->seeded;
   for (int i = 0; i < std::ssize(call.operands); ++i) {
     if (call.operands[i].values.numel() == 0) continue;
-    const bool is_free =
-        (any_values && std::ranges::count(free, i) > 0) || call.ParamOf(call.operands[i]).is_out;
+    const bool overwritten =
+        call.ParamOf(call.operands[i]).is_out || (call.op->seeded && call.op->in_place && i == 0);
+    const bool is_free = overwritten || (any_values && std::ranges::count(free, i) > 0);
     if (ValueSimplifier(search, i).Run(is_free)) needs.push_back(NeedOfValues(call, i));
   }
   return needs;

@@ -39,9 +39,19 @@ std::vector<std::pair<Slot, int64_t>> SlotsOf(const Call& call) {
   return slots;
 }
 
-bool Accepts(Call call, const Axes& axes, const std::vector<int64_t>& extents) {
+bool Accepts(Call call, const Axes& axes, const std::vector<int64_t>& extents,
+             int64_t max_elements = kMostProbedElements) {
   Rng rng(0);
-  return Resize(call, axes, extents, kMostProbedElements, rng) && CpuAccepts(call);
+  return Resize(call, axes, extents, max_elements, rng) && CpuAccepts(call);
+}
+
+bool Moves(const Call& call, const AxisGroup& group, bool however_large) {
+  if (!however_large) return Accepts(call, {group}, {2 * group.extent});
+  // A long axis is cheaper to cut than to double.
+  constexpr int64_t kCut = 16;
+  constexpr int64_t kMostElements = 1 << 22;
+  return (group.extent > 2 * kCut && Accepts(call, {group}, {kCut}, kMostElements)) ||
+         Accepts(call, {group}, {2 * group.extent}, kMostElements);
 }
 
 // The sets of `others` to try beside the first slot, as bit masks: small ones first, and all of
@@ -125,7 +135,7 @@ bool HasTabledAxes(const Rules& rules) {
          rules.Names(Rule::kUnchecked, "same_shape");
 }
 
-Axes FindAxes(const Call& call) {
+Axes FindAxes(const Call& call, bool however_large) {
   if (call.op->rules.Has(Rule::kUnchecked)) return TabledAxes(call);
   Axes axes;
   auto slots = SlotsOf(call);
@@ -140,7 +150,7 @@ Axes FindAxes(const Call& call) {
       for (size_t i = 0; i < equal.size(); ++i) {
         if ((mask >> i & 1) != 0) group.slots.push_back(slots[equal[i]].first);
       }
-      if (!Accepts(call, {group}, {2 * extent})) continue;
+      if (!Moves(call, group, however_large)) continue;
       Characterise(call, axes.emplace_back(std::move(group)));
       for (size_t i = equal.size(); i-- > 0;) {
         if ((mask >> i & 1) != 0) slots.erase(slots.begin() + static_cast<int64_t>(equal[i]));

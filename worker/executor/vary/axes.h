@@ -33,8 +33,8 @@ using Axes = std::vector<AxisGroup>;
 bool HasTabledAxes(const Rules& rules);
 
 // Slots of equal extent are doubled in ever larger sets. The least set that CPU accepts is a group.
-// Where CPU checks nothing it is not asked.
-Axes FindAxes(const Call& call);
+// Where CPU checks nothing it is not asked. A large call has no groups, unless `however_large`.
+Axes FindAxes(const Call& call, bool however_large = false);
 
 // Gives each group its extent, and refills what changed. False, with the call unchanged, if an
 // operand would have more than `max_elements`.
