@@ -22,9 +22,9 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view kStyles[] = {"summary.css", "plots.css", "cases.css"};
-constexpr std::string_view kScripts[] = {"model.js",   "view.js",  "gate.js", "verdict.js",   "causes.js",
-                                         "map.js",     "ulps.js",  "execution.js", "not_run.js",
-                                         "changes.js", "cases.js", "detail.js",    "run.js"};
+constexpr std::string_view kScripts[] = {
+    "model.js",     "view.js",    "gate.js",    "verdict.js", "causes.js", "map.js", "ulps.js",
+    "execution.js", "not_run.js", "changes.js", "cases.js",   "detail.js", "run.js"};
 
 // What 100,000 cases, or fewer, may take of the file. With their columns that is under 10 MB.
 constexpr size_t kBudgetCases = 100'000;

@@ -45,8 +45,8 @@ class RunPage {
   // Appends blocks of one field until `budget` bytes are spent. Returns each row's block, or -1.
   std::vector<int> Pack(std::string_view name, std::string Row::* field, size_t budget,
                         std::string& blocks) const;
-  std::string Columns(const nlohmann::json& metadata, const Scorecard& card, const Baseline& baseline,
-                      const std::vector<int>& detail_blocks);
+  std::string Columns(const nlohmann::json& metadata, const Scorecard& card,
+                      const Baseline& baseline, const std::vector<int>& detail_blocks);
 
   std::deque<Row> rows_;
   std::vector<std::string> words_;

@@ -71,7 +71,9 @@ def test_the_verdict_and_causes_lead_to_a_script(project, page):
     wait_for_panel(page)
     assert (page.text("#case-title"), page.text("#script")) == (SIN, SCRIPT)
     assert page.text("#rerun") == f"torchcts run '{SIN}#s0'"
-    page.browser.call("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(project.folder))
+    page.browser.call(
+        "Browser.setDownloadBehavior", behavior="allow", downloadPath=str(project.folder)
+    )
     page.click("dialog .button", "Save")
     saved = project.folder / "repro.py"
     wait_until(lambda: saved.exists() and saved.read_text() == SCRIPT, "it is saved", 60)
@@ -86,7 +88,9 @@ def test_the_verdict_and_causes_lead_to_a_script(project, page):
     page.open(address)
     assert page.text("#script") == SCRIPT
     urls = {event["request"]["url"] for event in page.events("Network.requestWillBeSent")}
-    assert {url for url in urls if not url.startswith(("data:", "about:", "blob:"))} == {path.as_uri()}
+    assert {url for url in urls if not url.startswith(("data:", "about:", "blob:"))} == {
+        path.as_uri()
+    }
 
 
 def test_each_section_lists_the_cases_behind_it(project, page):

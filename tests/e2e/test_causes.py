@@ -73,7 +73,9 @@ def test_a_script_fails_just_while_its_fault_is_on_and_says_what_it_needs(fault,
 
 
 def test_calls_across_devices_are_not_blamed_for_a_scenario(tmp_path):
-    one = reproduce(tmp_path / "run", "runtime:autocast_ignored", "training/autocast/casts/bfloat16")
+    one = reproduce(
+        tmp_path / "run", "runtime:autocast_ignored", "training/autocast/casts/bfloat16"
+    )
     find_flaws(tmp_path, [one])
     assert (one.flaw, one.overload) == ("", ""), one.script
 
@@ -104,6 +106,19 @@ def test_failures_are_grouped_under_the_operator_beneath_and_ranked(project):
     diagnosis = done.result["results"][forward("tensordot")]["failures"][0]["diagnosis"]
     assert (diagnosis["overload"], diagnosis["complete"]) == ("aten::mm", True)
     assert done.statuses[SIN] == "PASS"
+
+
+def test_a_trial_with_an_earlier_call_is_charged_to_the_operator_beneath(project):
+    backend = use_native_sim(project, "missing:erf,stale_strides:exp2:sel", semantic_level=8)
+    cases = [
+        "operators/special.ndtr/repeat/float32",
+        "generated/special_exp2.default/arguments/float32",
+    ]
+    project.run(*cases, *backend).expect(1)
+    assert [cause.title for cause in causes_of(project)] == [
+        "erf is not implemented in float32",
+        "exp2 gives wrong values in float32, only after a call with other arguments",
+    ]
 
 
 def test_a_script_is_a_file_for_python_and_needs_no_backend_to_be_written(project):

@@ -122,4 +122,7 @@ def test_from_the_queue_to_a_failure(lab, project, page):
     lab.worker("cpu")
     lab.run("--validation", COS).expect(0)
     page.open(home)
-    assert [text[2:] for text in page.texts("#history .badge")] == ["Harness check", *["Failed"] * 2]
+    assert [text[2:] for text in page.texts("#history .badge")] == [
+        "Harness check",
+        *["Failed"] * 2,
+    ]

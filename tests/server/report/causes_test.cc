@@ -44,8 +44,9 @@ std::vector<std::pair<size_t, std::string>> Titles(const std::vector<CaseRecord>
 }
 
 TEST(Causes, FormsOfAnOperatorAreOneCauseAndTheLargestComesFirst) {
-  EXPECT_THAT(Titles({Failed("abs"), Failed("add.Tensor"), Failed("add_.Tensor"), Failed("add.out")}),
-              ElementsAre(Pair(3, "add gives wrong values"), Pair(1, "abs gives wrong values")));
+  EXPECT_THAT(
+      Titles({Failed("abs"), Failed("add.Tensor"), Failed("add_.Tensor"), Failed("add.out")}),
+      ElementsAre(Pair(3, "add gives wrong values"), Pair(1, "abs gives wrong values")));
 }
 
 TEST(Causes, ARefusalIsKeptApartFromABug) {

@@ -36,8 +36,7 @@ bool CaseRunner::FindCulprit(const DiagnoseRequest& request, Search& search, con
   if (!search.Step(build, /*needed=*/true) || !trial) return false;
   search.Begin(std::move(*trial));
   if (!search.is_fatal() && !FailsAgain(search)) search.Stop();
-  if (search.finding().symptom != "transfer" && search.trial().before.empty())
-    Descend(search, CallsBeneath(search, bench));
+  if (search.finding().symptom != "transfer") Descend(search, CallsBeneath(search, bench));
   return true;
 }
 

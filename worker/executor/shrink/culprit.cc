@@ -18,6 +18,7 @@ std::string_view OperatorName(const Operator& op) {
 
 // What a call does across devices, CPU alone cannot show: there, `to` would not even copy.
 bool CrossesDevices(const Call& call) {
+  if (call.op->base == "_to_cpu") return true;
   if (call.op->base == "copy_" || call.op->base == "_to_copy") return false;
   return call.to_host || std::ranges::any_of(call.operands, [&](const Operand& operand) {
            return operand.on_host &&
@@ -25,9 +26,9 @@ bool CrossesDevices(const Call& call) {
          });
 }
 
-Trial TrialBeneath(const Trial& outer, Call call) {
+Trial TrialBeneath(const Trial& outer, const Finding& finding, Call call) {
   const bool inherits =
-      outer.expect == Trial::kError || (outer.expect > Trial::kError && call.op->seeded);
+      finding.symptom == "missing_error" || (outer.expect > Trial::kError && call.op->seeded);
   if (const auto twin = call.op->has_out ? MakeTwin(call, *call.op) : std::nullopt)
     call.functional = twin->functional;
   return {.call = std::move(call),
@@ -71,15 +72,20 @@ bool Descend(Search& search, const std::vector<Call>& calls) {
            (inner.error_type == "AssertionError" && outer.symptom != "not_implemented");
   };
   std::map<std::string, int> tried;
+  // A failure that takes an earlier call takes the one beneath that.
+  std::map<const Operator*, const Call*> last;
   for (const Call& call : calls) {
     if (call.op->rules.Has(Rule::kCpuOnly) || CrossesDevices(call)) continue;
     if (++tried[Describe(call)] > kTriedAlike) continue;
     const auto replace = [&](Trial& trial) {
-      trial = TrialBeneath(trial, call);
+      const bool repeats = !trial.before.empty() && last.contains(call.op);
+      trial = TrialBeneath(trial, outer, call);
+      if (repeats) trial.before = {*last[call.op]};
       return true;
     };
     if (search.Try(replace, explains) == Search::kSame) return true;
     if (search.was_cut()) break;
+    last[call.op] = &call;
   }
   return false;
 }

@@ -10,6 +10,7 @@
 #include "worker/executor/device/execute.h"
 #include "worker/executor/shrink/edits.h"
 #include "worker/executor/shrink/simple_values.h"
+#include "worker/executor/shrink/stale_cache.h"
 #include "worker/executor/vary/fill.h"
 
 namespace torchcts {
@@ -45,14 +46,15 @@ class Shrinker {
 
   std::vector<Diagnosis::Need> Run() {
     const Diagnosis::Need earlier_call = {"earlier_call", "after a call with other arguments"};
-    // What a device has cached stays in this process, so only other sizes can do without it.
-    if (!search_.trial().before.empty() && !ShrinkSizes()) {
-      if (search_.was_cut()) return {};
-      return {earlier_call};
+    if (!search_.trial().before.empty()) {
+      if (IsStale(search_.trial().before.back())) return {earlier_call};
+      // What a device has cached stays in this process, so only other sizes can do without it.
+      if (!ShrinkSizes()) return std::vector(search_.was_cut() ? 0 : 1, earlier_call);
     }
     Simplify();
+    if (passing_variant_ && IsStale(*passing_variant_)) return {earlier_call};
     ShrinkLists();
-    if (!ShrinkSizes() && FailsAfterItsVariant()) return {earlier_call};
+    ShrinkSizes();
     ShrinkRank();
     Simplify();
     std::vector<Diagnosis::Need> needs = SimplifyValues(search_);
@@ -114,27 +116,7 @@ class Shrinker {
     return answer;
   }
 
-  // A failure at just one size may be a cache's, filled by an earlier trial. The search has then
-  // filled it for smaller sizes, where the variant that passed now fails.
-  bool FailsAfterItsVariant() {
-    const auto sizes = [](const Operand& operand) { return operand.values.sizes(); };
-    if (!passing_variant_ || !CanResize() || search_.is_fatal() ||
-        !std::ranges::equal(call().operands, passing_variant_->operands, {}, sizes, sizes))
-      return false;
-    Axes axes;
-    search_.Step([&] { axes = AxesToShrink(call()); });
-    return std::ranges::any_of(axes, [&](const AxisGroup& group) {
-      const Edit narrow = OfCall([&](Call& c) { return Narrow(c, group, 2, false); });
-      const auto swap = [&](Trial& trial) {
-        Trial earlier = trial;
-        trial.call = *passing_variant_;
-        if (!narrow(earlier) || !narrow(trial)) return false;
-        trial.before = {earlier.call};
-        return true;
-      };
-      return group.extent > 2 && search_.Try(swap) == Search::kSame;
-    });
-  }
+  bool IsStale(const Call& variant) { return CanResize() && ShowStaleCache(search_, variant); }
 
   bool HasLongAxis() const {
     return std::ranges::any_of(call().operands, [](const Operand& operand) {
