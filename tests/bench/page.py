@@ -84,7 +84,8 @@ def measure_serving() -> None:
         print(
             f"served, {lab.status(run)['finished']:,} results: made in {page.result():.1f} s; the "
             f"coordinator went from {before:.0f} MB to {megabytes('VmHWM'):.0f} MB and back to "
-            f"{megabytes('VmRSS'):.0f} MB, and listed its queue in {1000 * max(waits):.0f} ms at worst"
+            f"{megabytes('VmRSS'):.0f} MB, and listed its queue in {1000 * max(waits):.0f} ms "
+            "at worst"
         )
 
 

@@ -77,12 +77,13 @@ def test_calls_across_devices_are_not_blamed_for_a_scenario(tmp_path):
         tmp_path / "run", "runtime:autocast_ignored", "training/autocast/casts/bfloat16"
     )
     find_flaws(tmp_path, [one])
-    assert (one.flaw, one.overload) == ("", ""), one.script
+    assert (one.flaw, one.overload) == ("", None), one.script
 
 
 def test_no_script_is_given_that_could_not_seed_the_device(project):
     case = "rng/normal_.default/seed/float32"
-    backend = use_native_sim(project, "ignores_seed:normal_", semantic_level=8)
+    claims = {"semantic_level": 8, "capabilities": {"inference": True, "rng": True}}
+    backend = use_native_sim(project, "ignores_seed:normal_.default", **claims)
     project.run(case, *backend).expect(1)
     assert f"torchcts run {case}" in project.torchcts("repro", case, *backend).expect(1).err
 
@@ -109,7 +110,7 @@ def test_failures_are_grouped_under_the_operator_beneath_and_ranked(project):
 
 
 def test_a_trial_with_an_earlier_call_is_charged_to_the_operator_beneath(project):
-    backend = use_native_sim(project, "missing:erf,stale_strides:exp2:sel", semantic_level=8)
+    backend = use_native_sim(project, "missing:erf,stale_strides:exp2:self", semantic_level=8)
     cases = [
         "operators/special.ndtr/repeat/float32",
         "generated/special_exp2.default/arguments/float32",

@@ -53,7 +53,7 @@ class Reproducer:
     script: str = ""
     # What the failure needs, in words.
     needs: str = ""
-    overload: str = ""
+    overload: str | None = None
     # Empty if the script does its job.
     flaw: str = ""
 
