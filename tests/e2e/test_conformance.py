@@ -68,11 +68,15 @@ def test_a_varied_trial_reruns_alone_on_the_same_inputs(project):
     project.claim(max_samples=1)
     failure = whole["failures"][-1]
     alone = project.run(f"{case}#{failure['trial']}").expect(1).result["results"][case]
-    assert (alone["trials"], alone["failures"]) == (1, [failure])
+    # Only a case's first failure is taken apart.
+    assert (alone["trials"], [{**f, "diagnosis": None} for f in alone["failures"]]) == (
+        1,
+        [failure],
+    )
 
     project.claim(ieee754_seed=1)
     reseeded = project.run(f"{case}#{failure['trial']}").result["results"][case]
-    assert reseeded.get("failures") != [failure]
+    assert failure["message"] not in [f["message"] for f in reseeded.get("failures", [])]
 
 
 def test_the_report_names_what_a_variation_could_not_reach(project):
