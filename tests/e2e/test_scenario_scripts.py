@@ -65,11 +65,11 @@ def failing(project, jobs):
 
 def test_each_key_names_a_scenario(project):
     assert len(BODIES) == sum(len(keys) for keys, _ in sections()), "a key is there twice"
-    project.claim(capabilities=dict.fromkeys(CLAIMS, True))
+    project.use_sim()
+    project.claim(capabilities=dict.fromkeys(CLAIMS, True), semantic_level=8, device_count=2)
     # A target that names no case exits 4, and a trial that its case lacks is an error.
     checks = {key.partition("#")[0] for key in BODIES}
     project.run("--collect-only", "--dtype", "float32", "--dtype", "bfloat16", *checks).expect(0)
-    project.use_sim()
     trials = [key.replace("#", "/any#") for key in BODIES if "#" in key]
     statuses = project.run(*trials).expect(0).statuses
     assert statuses == {trial.partition("#")[0]: "PASS" for trial in trials}

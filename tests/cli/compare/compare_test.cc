@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <nlohmann/json.hpp>
+
 #include "cli/compare/baseline_rules.h"
 #include "cli/compare/case_words.h"
 #include "cli/compare/run_diff.h"
