@@ -96,7 +96,7 @@ class TriageTest : public ::testing::Test {
   }
 
   // v#b does `act` once all of `needs` have run.
-  static Script After(Names needs, Act act) {
+  static Script After(const Names& needs, Act act) {
     return [=](const std::string& name, const Names& before) {
       const auto has_run = [&](const std::string& need) { return Has(before, need); };
       return name == "v#b" && std::ranges::all_of(needs, has_run) ? act : kPasses;

@@ -103,6 +103,7 @@ std::string PythonCall::ArgumentText(int i) const {
   if (!param.HoldsTensors()) return PythonArgument(param, argument.value);
   if (!lists_[i].empty()) return lists_[i];
   std::vector<std::string> members;
+  members.reserve(argument.operands.size());
   for (const int operand : argument.operands)
     members.push_back(operand < 0 ? "None" : names_[operand]);
   if (param.kind != Param::kTensor)

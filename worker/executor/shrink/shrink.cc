@@ -60,8 +60,8 @@ class Shrinker {
     std::vector<Diagnosis::Need> needs = SimplifyValues(search_);
     // Random values can hide a wrong element, so a pattern shows an edge more exactly.
     if (needs.empty() && HasLongAxis() && ShrinkSizes()) needs = SimplifyValues(search_);
-    for (auto need = needs_.rbegin(); need != needs_.rend(); ++need)
-      needs.insert(needs.begin(), need->second);
+    auto place = needs.begin();
+    for (const auto& entry : needs_) place = needs.insert(place, entry.second) + 1;
     return needs;
   }
 

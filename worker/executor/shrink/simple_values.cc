@@ -24,7 +24,7 @@ at::Tensor Pattern(const Operand& operand, int64_t count, bool with_signs) {
   at::Tensor period = dtype == Dtype::Bool ? TensorOf({1, 0, 1})
                       : with_signs         ? TensorOf({-1.5, 2.5, -3.5, 0.5, -2.5, 1.5, -0.5})
                                            : TensorOf({1, 2, 3, 4, 5, 6, 7});
-  period = period.roll(-2 * operand.param);
+  period = period.roll(int64_t{-2} * operand.param);
   if (c10::isComplexType(dtype)) period = period + period.flip(0) * c10::complex<double>(0, 1);
   return Repeated(Cast(period, dtype), count);
 }
