@@ -92,6 +92,10 @@ std::string WhyUndefined(const Trial& trial, const Outcome& reference) {
   if (kind == "attention" && IsTrue(call.Value("is_causal")) && call.Tensor("attn_mask")) {
     return "only CPU takes both a mask and is_causal";
   }
+  if (kind == "attention" &&
+      call.Tensor("key")->values.size(-2) != call.Tensor("value")->values.size(-2)) {
+    return "only CPU takes more keys than values, or fewer, and it then reads past them";
+  }
   if (kind == "driver" && call.Value("driver").isString() &&
       call.Value("driver").toStringRef() != "gels") {
     return "only CPU has this driver";
