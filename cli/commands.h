@@ -10,6 +10,7 @@ namespace torchcts {
 void AddInitCommand(CLI::App& app, int& exit_code);
 void AddCheckManifestCommand(CLI::App& app, int& exit_code);
 void AddRunCommand(CLI::App& app, int& exit_code);
+void AddRecordCommand(CLI::App& app, int& exit_code);
 void AddShowSkipsCommand(CLI::App& app, int& exit_code);
 void AddPathShapesCommand(CLI::App& app, int& exit_code);
 void AddReportCommand(CLI::App& app, int& exit_code);

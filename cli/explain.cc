@@ -140,7 +140,8 @@ int Explain(const ExplainOptions& options) {
   if (!id.empty()) past = FindInResults(id, options.file, run.results_dir, absence);
 
   // The newest result answers at once, and with no device. Else the planner is asked.
-  const bool asked = !run.device.empty() || !run.manifest.empty() || !run.backend_library.empty();
+  const bool asked = !run.device.empty() || !run.manifest.empty() || !run.backend_library.empty() ||
+                     !run.recordings.empty();
   PlannedCases plan;
   if (past.ok() && (asked || !*past || !(*past)->newest)) {
     Console status(stderr, /*quiet=*/false);
@@ -189,6 +190,9 @@ void AddExplainCommand(CLI::App& app, int& exit_code) {
   command->add_option("--manifest", run.manifest, "Plan it with this manifest")->type_name("PATH");
   command->add_option("--backend-library", run.backend_library, "Plan it with this backend")
       ->type_name("FILE");
+  command->add_option("--recording", run.recordings, "Plan it with this recording")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   AddServiceFlags(*command, run.server, run.python);
   command->callback([options, &exit_code] { exit_code = Explain(*options); });
 }

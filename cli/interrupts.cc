@@ -13,31 +13,48 @@
 namespace torchcts {
 namespace {
 
-std::function<void()> Exchange(std::function<void()> replacement) {
-  static absl::NoDestructor<absl::Mutex> mutex;
-  static absl::NoDestructor<std::function<void()>> handler;
-  const absl::MutexLock lock(*mutex);
-  return std::exchange(*handler, std::move(replacement));
+struct Handlers {
+  absl::Mutex mutex;
+  std::function<void()> once;
+  std::function<void(int)> relay;
+};
+
+Handlers& TheHandlers() {
+  static absl::NoDestructor<Handlers> handlers;
+  return *handlers;
+}
+
+void SetOnce(std::function<void()> handler) {
+  const absl::MutexLock lock(TheHandlers().mutex);
+  TheHandlers().once = std::move(handler);
+}
+
+void Handle(int signal) {
+  Handlers& handlers = TheHandlers();
+  const absl::MutexLock lock(handlers.mutex);
+  if (handlers.relay) return handlers.relay(signal);
+  if (!handlers.once) _exit(kExitInterrupted);
+  // The handler may have to wait, and the second interrupt must not.
+  std::thread(std::exchange(handlers.once, nullptr)).detach();
 }
 
 }  // namespace
 
 void CatchInterrupts() {
   std::thread([signals = StopSignals()] {
-    while (true) {
-      signals.Wait();
-      std::function<void()> handler = Exchange(nullptr);
-      if (!handler) _exit(kExitInterrupted);
-      // The handler may have to wait, and the second interrupt must not.
-      std::thread(std::move(handler)).detach();
-    }
+    while (true) Handle(signals.Wait());
   }).detach();
 }
 
-InterruptHandler::InterruptHandler(std::function<void()> on_interrupt) {
-  Exchange(std::move(on_interrupt));
+void RelayInterrupts(std::function<void(int)> relay) {
+  const absl::MutexLock lock(TheHandlers().mutex);
+  TheHandlers().relay = std::move(relay);
 }
 
-InterruptHandler::~InterruptHandler() { Exchange(nullptr); }
+InterruptHandler::InterruptHandler(std::function<void()> on_interrupt) {
+  SetOnce(std::move(on_interrupt));
+}
+
+InterruptHandler::~InterruptHandler() { SetOnce(nullptr); }
 
 }  // namespace torchcts

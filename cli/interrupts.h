@@ -9,6 +9,9 @@ namespace torchcts {
 // by themselves. Call it before any thread starts.
 void CatchInterrupts();
 
+// From here on each interrupt goes to `relay`, by its signal's number, and none ends the program.
+void RelayInterrupts(std::function<void(int)> relay);
+
 // While one exists, the first interrupt calls `on_interrupt` instead, on another thread.
 // One at a time.
 class InterruptHandler {

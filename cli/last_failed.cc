@@ -46,8 +46,9 @@ absl::StatusOr<Newest> NewestResult(const fs::path& results_dir, std::string_vie
 }
 
 bool IsSlice(const RunOutcomes::Facts& facts) {
-  return facts.selection && (!facts.finished || !facts.selection->targets().empty() ||
-                             !facts.selection->keyword().empty());
+  return facts.selection &&
+         (!facts.finished || !facts.selection->targets().empty() ||
+          !facts.selection->keyword().empty() || !facts.selection->recordings().empty());
 }
 
 // The newest first, back to a run that was no slice: trying one fix must not forget the rest.
@@ -109,6 +110,8 @@ absl::Status SelectLastFailures(const fs::path& results_dir, std::string_view de
   ASSIGN_OR_RETURN(std::vector<RunOutcomes> runs, RecentResults(results_dir, device, console));
   const auto [failures, dtypes] = OpenFailures(runs);
   if (selection.dtypes().empty()) selection.mutable_dtypes()->Assign(dtypes.begin(), dtypes.end());
+  if (const auto& newest = runs.front().facts().selection; newest && selection.recordings().empty())
+    *selection.mutable_recordings() = newest->recordings();
   ASSIGN_OR_RETURN(Selector selector, Selector::Create(selection));
   selection.clear_targets();
   for (const auto& [id, info] : failures) {

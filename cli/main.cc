@@ -42,11 +42,11 @@ int Main(int argc, char** argv) {
   app.require_subcommand(1);
   int exit_code = kExitOk;
   for (const auto add :
-       {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddShowSkipsCommand,
-        AddPathShapesCommand, AddReportCommand, AddReproCommand, AddTriageCommand,
-        AddBaselineCommand, AddDiffCommand, AddExplainCommand, AddSyncOpinfoCommand,
-        AddPrepareCommand, AddContractsCommand, AddCoverageCommand, AddDoctorCommand,
-        AddCompletionsCommand}) {
+       {AddInitCommand, AddCheckManifestCommand, AddRunCommand, AddRecordCommand,
+        AddShowSkipsCommand, AddPathShapesCommand, AddReportCommand, AddReproCommand,
+        AddTriageCommand, AddBaselineCommand, AddDiffCommand, AddExplainCommand,
+        AddSyncOpinfoCommand, AddPrepareCommand, AddContractsCommand, AddCoverageCommand,
+        AddDoctorCommand, AddCompletionsCommand}) {
     add(app, exit_code);
   }
   const size_t local_commands = app.get_subcommands({}).size();

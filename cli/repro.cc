@@ -7,6 +7,7 @@
 
 #include "cli/collection.h"
 #include "cli/commands.h"
+#include "cli/compare/run_outcomes.h"
 #include "cli/exit_code.h"
 #include "cli/lab_command.h"
 #include "cli/run_options.h"
@@ -38,6 +39,7 @@ struct Kept {
   // Empty if it has no result.
   std::string status;
   v1::Failure failure;
+  v1::Selection selection;
   // For a lab's run.
   std::optional<v1::RunSpec> spec;
 };
@@ -59,6 +61,7 @@ absl::StatusOr<Kept> FromFile(const ReproOptions& options, const std::string& id
                                            return other == id;
                                          }}));
   kept.device = TextField(file.metadata, "device_name");
+  kept.selection = SelectionOf(file.metadata).value_or(v1::Selection());
   return kept;
 }
 
@@ -102,6 +105,9 @@ absl::StatusOr<v1::Failure> Rerun(const ReproOptions& options, const Kept& kept,
   run.device = kept.device;
   run.targets = {trial.empty() ? id : absl::StrCat(id, "#", trial)};
   run.adaptive_isolation = "off";
+  run.recordings.assign(kept.selection.recordings().begin(), kept.selection.recordings().end());
+  if (run.dtypes.empty())
+    run.dtypes.assign(kept.selection.dtypes().begin(), kept.selection.dtypes().end());
   if (kept.spec) run.manifest.clear();
   ASSIGN_OR_RETURN(Request request, MakeRequest(run, console));
   if (kept.spec) {

@@ -55,6 +55,9 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
   AddValue(command, kSelection, "--suite", "NAME", options.suite, "Only this suite");
   AddList(command, kSelection, "--dtype", "NAME", options.dtypes,
           "Only this dtype, claimed whatever the manifest says. Repeatable");
+  AddList(command, kSelection, "--recording", "NAME", options.recordings,
+          "Only the calls of this model: a file of `torchcts record`, or a packaged one such as "
+          "decoder_inference. Repeatable");
   AddValue(command, kSelection, "--level", "N", options.level,
            "Levels 1 to N, of 8. Default: the manifest's semantic_level");
   AddValue(command, kSelection, "--level-exact", "N", options.level_exact, "Only level N");

@@ -22,6 +22,7 @@
 #include "cli/last_failed.h"
 #include "cli/manifest_file/manifest_file.h"
 #include "cli/manifests.h"
+#include "cli/recordings.h"
 #include "proto/shared/digest.h"
 #include "proto/shared/key_value.h"
 #include "proto/shared/status.h"
@@ -120,6 +121,7 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   for (const std::string& target : options.targets) selection.add_targets(ValidUtf8(target));
   for (const std::string& target : options.deselect) selection.add_deselect(ValidUtf8(target));
   for (const std::string& dtype : options.dtypes) selection.add_dtypes(ValidUtf8(dtype));
+  for (const std::string& name : options.recordings) selection.add_recordings(ValidUtf8(name));
   selection.set_keyword(ValidUtf8(options.keyword));
   selection.set_suite(ValidUtf8(options.suite));
   RETURN_IF_ERROR(SetLevels(options, selection));
@@ -308,6 +310,7 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
     RETURN_IF_ERROR(SelectLastFailures(options.results_dir, request.service.worker.device, console,
                                        *request.spec.mutable_selection()));
   }
+  RETURN_IF_ERROR(AttachRecordings(request.spec));
   request.rerun_flags = RerunFlags(options, request.spec);
   ASSIGN_OR_RETURN(request.service.workers, CountWorkers(options, request));
   RETURN_IF_ERROR(SetIsolation(options, console, request));

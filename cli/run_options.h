@@ -24,6 +24,7 @@ struct RunOptions {
   std::vector<std::string> targets;
   std::vector<std::string> deselect;
   std::vector<std::string> dtypes;
+  std::vector<std::string> recordings;
   std::string keyword;
   std::string suite;
   std::optional<std::string> level;

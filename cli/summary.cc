@@ -5,6 +5,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <map>
 
 #include "cli/exit_code.h"
@@ -65,6 +66,33 @@ void PrintWarnings(const Scorecard& card, Console& console) {
   }
 }
 
+void PrintModel(const Readiness& model, Console& console) {
+  constexpr Color kColors[] = {Color::kGreen, Color::kRed, Color::kYellow};
+  console.Print(absl::StrCat(model.recording, " in ", model.dtype, " ", model.Sentence()),
+                kColors[model.verdict]);
+  size_t listed = 0;
+  for (const Readiness::Operator& op : model.operators) {
+    if (op.state > Readiness::Operator::kUntested) break;
+    if (listed++ == kListed) return console.Print("          The report has more.");
+    console.Print(absl::StrFormat(
+        "%7s of its calls  %-8s  %s%s%s", model.ShareOf(op), op.StateName(), op.overload,
+        op.holds_up.empty() ? "" : ", beneath " + absl::StrJoin(op.holds_up, ", "),
+        op.NeedsWork() ? "" : " - " + op.detail));
+  }
+}
+
+void PrintModels(const RunRecord& run, Console& console) {
+  const std::vector<Readiness> models = run.scorecard().models.Assess();
+  if (!run.facts().spec.selection().recordings().empty()) {
+    for (const Readiness& model : models) PrintModel(model, console);
+  } else if (std::ranges::any_of(models,
+                                 [](const auto& model) { return model.absent_calls == 0; })) {
+    console.Print(absl::StrFormat(
+        "Of %d packaged models and dtypes, %d will run. The report has each.", models.size(),
+        std::ranges::count(models, Readiness::kWillRun, &Readiness::verdict)));
+  }
+}
+
 void PrintTrials(const Scorecard& card, Console& console) {
   const auto& passes = card.passes_by_execution;
   console.Print(absl::StrFormat("Compared %s. Passed cases: %d native, %d fallback, %d unknown.",
@@ -119,6 +147,7 @@ void PrintFindings(const RunRecord& run, Console& console) {
   PrintFailures(run.scorecard(), console);
   PrintWarnings(run.scorecard(), console);
   PrintTrials(run.scorecard(), console);
+  PrintModels(run, console);
 }
 
 void PrintTotals(const RunRecord& run, absl::Duration elapsed, bool succeeded, Console& console) {

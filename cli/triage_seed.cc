@@ -91,12 +91,14 @@ absl::StatusOr<TriageSeed> ReadSeed(const fs::path& file, std::string_view devic
   seed.file = result.path;
   seed.failed_probes = FailedProbes(result);
   seed.dtypes = TextsField(result.metadata, "dtype_filter");
+  seed.recordings = TextsField(Field(result.metadata, "selection"), "recordings");
   seed.no_fallback = FlagField(result.metadata, "no_fallback");
   return seed;
 }
 
 void AdoptRunFlags(const TriageSeed& seed, RunOptions& options) {
   if (options.dtypes.empty()) options.dtypes = seed.dtypes;
+  options.recordings = seed.recordings;
   options.no_fallback = seed.no_fallback;
   // The others are only in the command that reruns a failure.
   const auto failed =

@@ -35,6 +35,7 @@ struct TriageSeed {
   std::set<std::string> failed_probes;
   // Those of the run's --dtype.
   std::vector<std::string> dtypes;
+  std::vector<std::string> recordings;
   bool no_fallback = false;
 };
 

@@ -32,5 +32,5 @@ target_link_libraries(api_services PUBLIC api_messages gRPC::grpc++)
 target_precompile_headers(api_services REUSE_FROM service_pch)
 
 torchcts_library(shared shared api_messages nlohmann_json::nlohmann_json Boost::process)
-target_link_libraries(shared PRIVATE spdlog::spdlog OpenSSL::Crypto)
+target_link_libraries(shared PRIVATE spdlog::spdlog OpenSSL::Crypto ZLIB::ZLIB)
 torchcts_library(rpc rpc shared gRPC::grpc++)

@@ -1,7 +1,9 @@
 torchcts_library(manifest manifest shared Boost::regex)
-torchcts_library(plan plan manifest)
+# The executor compiles this too, so that all refuse the same recordings.
+torchcts_library(recording_format ${TORCHCTS_ROOT}/worker/executor/recording shared)
+torchcts_library(plan plan manifest recording_format)
 torchcts_library(report report manifest pugixml::pugixml)
-torchcts_library(page page report ZLIB::ZLIB)
+torchcts_library(page page report)
 torchcts_embed(page page/assets)
 torchcts_library(coverage coverage plan report)
 torchcts_library(schedule schedule shared)

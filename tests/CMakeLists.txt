@@ -35,6 +35,7 @@ torchcts_test(manifest_file_test cli/manifest_file manifest_file)
 torchcts_test(compare_test cli/compare compare)
 target_compile_definitions(compare_test PRIVATE TORCHCTS_SOURCE_DIR="${TORCHCTS_ROOT}")
 torchcts_test(path_shapes_test worker/executor/shapes path_shapes)
+torchcts_test(recording_test worker/executor/recording recording_format)
 
 # With libtorch, and so without protobuf's headers.
 torchcts_test(executor_test worker/executor executor_objects)

@@ -21,6 +21,9 @@ struct Row {
 constexpr Row kChecks[] = {
     {"custom/*/collect", "that this file of your own tests can be imported"},
     {"custom/*/*", "one of your own pytest tests"},
+    {"models/*/recorded", "a model's calls of this operator, with their recorded shapes, strides and options"},
+    {"models/*/recorded_backward", "the gradients that a model took through its calls of this operator"},
+    {"models/*/unreplayed", "nothing: it counts a model's calls that cannot be replayed"},
     {"*/*/scripted", "a fixed script of a few calls that reaches this overload, against CPU"},
     {"*/*/reference", "an operator that CPU lacks, against a reference made of CPU's operators"},
     {"*/*/path_shape", "one fixed shape that aims at a kernel branch, against CPU"},
@@ -70,7 +73,7 @@ constexpr Row kChecks[] = {
     {"rng/*/layouts", "the distribution of what is drawn into targets of other layouts"},
     {"autograd/*/upstream", "gradients from expanded, transposed, stepped and offset upstream gradients, and each input's alone"},
     {"autograd/*/gradients", "the overload's gradients, against CPU's"},
-    {"autograd/*/varied_gradients", "the overload's gradients in other layouts, shapes and ranges"},
+    {"*/*/varied_gradients", "the overload's gradients in other layouts, shapes and ranges"},
     {"autograd/*/arguments", "gradients with other dims, options, aliases, lists and repeated indices"},
     {"autograd/*/second", "second derivatives, against CPU's"},
     {"autograd/*/forward_mode", "forward-mode derivatives, against CPU's"},

@@ -91,7 +91,7 @@ class ChildSetup {
 
   bp::error_code on_exec_setup(bp::posix::default_launcher&, const bp::filesystem::path&,
                                const char* const*&) const {
-    setpgid(0, 0);
+    if (!options_.foreground) setpgid(0, 0);
     for (int number = 1; number < NSIG; ++number) signal(number, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);

@@ -1,5 +1,6 @@
-// Child processes. Each leads its own process group, so a terminal's Ctrl-C does not reach it, and
-// starts with no signal blocked or ignored and no descriptor but those that it is given.
+// Child processes. As a rule each leads its own process group, so a terminal's Ctrl-C does not
+// reach it. It starts with no signal blocked or ignored and no descriptor but those that it is
+// given.
 #pragma once
 
 #include <absl/status/statusor.h>
@@ -30,6 +31,8 @@ struct ProcessOptions {
   // For a child that is expected to crash: it dumps no core, and is the first that the kernel
   // kills when memory runs out.
   bool expendable = false;
+  // It stays in our process group, so that it can read the terminal.
+  bool foreground = false;
 };
 
 struct ProcessExit {

@@ -21,9 +21,11 @@ class StopSignals {
     signal(SIGPIPE, SIG_IGN);
   }
 
-  void Wait() const {
+  // Returns the signal's number.
+  int Wait() const {
     int number = 0;
     sigwait(&signals_, &number);
+    return number;
   }
 
  private:

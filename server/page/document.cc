@@ -3,12 +3,11 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
-#include <zlib.h>
 
 #include <map>
-#include <new>
 
 #include "proto/shared/digest.h"
+#include "proto/shared/zlib_stream.h"
 
 namespace torchcts {
 namespace {
@@ -41,16 +40,8 @@ std::string HashSource(std::string_view text) {
 }  // namespace
 
 std::string DataBlock(std::string_view name, std::string_view json) {
-  uLongf size = compressBound(json.size());
-  std::string packed(size, '\0');
-  // With that much room, only memory can be lacking.
-  if (compress(reinterpret_cast<Bytef*>(packed.data()), &size,
-               reinterpret_cast<const Bytef*>(json.data()), json.size()) != Z_OK) {
-    throw std::bad_alloc();
-  }
-  packed.resize(size);
   return absl::StrCat(R"(<script type="application/octet-stream" data-block=")", name, "\">",
-                      absl::Base64Escape(packed), "</script>\n");
+                      absl::Base64Escape(Deflate(json)), "</script>\n");
 }
 
 std::string RenderDocument(const Document& document) {

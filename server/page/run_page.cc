@@ -23,8 +23,8 @@ using nlohmann::json;
 
 constexpr std::string_view kStyles[] = {"summary.css", "plots.css", "cases.css"};
 constexpr std::string_view kScripts[] = {
-    "model.js",     "view.js",    "gate.js",    "verdict.js", "causes.js", "map.js", "ulps.js",
-    "execution.js", "not_run.js", "changes.js", "cases.js",   "detail.js", "run.js"};
+    "model.js",     "view.js",   "gate.js",    "verdict.js", "causes.js", "map.js",    "ulps.js",
+    "execution.js", "models.js", "not_run.js", "changes.js", "cases.js",  "detail.js", "run.js"};
 
 // What 100,000 cases, or fewer, may take of the file. With their columns that is under 10 MB.
 constexpr size_t kBudgetCases = 100'000;
@@ -191,6 +191,22 @@ json RunPage::PlaceInCauses(const Scorecard& card) {
   return causes;
 }
 
+json RunPage::Models(const Scorecard& card) {
+  json models = ReadinessFields(card.models);
+  const auto make_safe = [](json& text) { text = Line(text.get<std::string>()); };
+  for (json& model : models) {
+    for (const char* key : {"recording", "dtype"}) make_safe(model[key]);
+    for (json& op : model["operators"]) {
+      const std::string id = op["case"];
+      op["place"] = std::ranges::lower_bound(rows_, id, {}, &Row::id) - rows_.begin();
+      op.erase("case");
+      for (const char* key : {"operator", "detail"}) make_safe(op[key]);
+      std::ranges::for_each(op["holds_up"], make_safe);
+    }
+  }
+  return models;
+}
+
 std::vector<int> RunPage::Pack(std::string_view name, std::string Row::* field, size_t budget,
                                std::string& blocks) const {
   std::vector<int> order;
@@ -260,6 +276,7 @@ std::string RunPage::Render(const json& metadata, const Scorecard& card, const B
   json run = {{"facts", Facts(metadata)},
               {"gate", Gate(metadata)},
               {"causes", PlaceInCauses(card)},
+              {"models", Models(card)},
               {"partial_cases", partial_cases_},
               {"trials", card.trials},
               {"earlier", {{"name", Line(baseline.name)}, {"problem", Line(baseline.problem)}}},

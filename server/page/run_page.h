@@ -42,6 +42,7 @@ class RunPage {
   int Word(std::string_view text);
   Row& Find(const std::string& id);
   nlohmann::json PlaceInCauses(const Scorecard& card);
+  nlohmann::json Models(const Scorecard& card);
   // Appends blocks of one field until `budget` bytes are spent. Returns each row's block, or -1.
   std::vector<int> Pack(std::string_view name, std::string Row::* field, size_t budget,
                         std::string& blocks) const;

@@ -15,6 +15,7 @@
 #include "server/plan/operator_names.h"
 #include "server/plan/run_spec.h"
 #include "server/plan/selector.h"
+#include "worker/executor/recording/names.h"
 
 namespace torchcts {
 namespace {
@@ -151,6 +152,10 @@ std::string WhyNoCase(const Target& target, const Selector& selector, const Mani
     }
   }
   const std::string nearest = NearestId(target, cases);
+  if (target.suite == recording::kSuite && !recording::IsPackaged(recording::NameIn(target.name)) &&
+      nearest.empty()) {
+    return "a recording's cases need its --recording, and --collect-only lists them";
+  }
   if (nearest.empty()) return "--collect-only lists the ids";
   return absl::StrCat("did you mean ", Quoted(nearest), "?");
 }
@@ -216,7 +221,9 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
   ASSIGN_OR_RETURN(Selector selector, Selector::Create(spec.selection()));
   ASSIGN_OR_RETURN(*plan.summary.mutable_selection(),
                    ResolveSelection(spec.selection(), selector, manifest));
-  const Catalog unclaimed = UnclaimedCases(selector, manifest, *contract, catalogs);
+  const Catalog unclaimed = spec.selection().recordings().empty()
+                                ? UnclaimedCases(selector, manifest, *contract, catalogs)
+                                : Catalog();
   for (const CaseInfo& info : unclaimed) cases.push_back(&info);
 
   Gates gates({.manifest = manifest,
@@ -248,7 +255,8 @@ absl::StatusOr<Plan> MakePlan(const v1::RunSpec& spec, const Manifest& manifest,
   KeepNarrowest(large, plan.cases);
   std::move(tally).Finish(plan);
 
-  if (!manifest.custom_test_dirs.empty() && !spec.has_custom_code()) {
+  if (!manifest.custom_test_dirs.empty() && !spec.has_custom_code() &&
+      !plan.settings.has_replay()) {
     plan.summary.add_notices("the submission lacks the files of the manifest's custom_test_dirs");
   }
   for (const std::vector<std::string>& notices :

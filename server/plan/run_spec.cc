@@ -12,6 +12,7 @@
 #include "server/plan/custom_code.h"
 #include "server/plan/isolation.h"
 #include "server/plan/planner.h"
+#include "server/plan/recordings.h"
 #include "server/plan/resources.h"
 #include "server/plan/triage_request.h"
 
@@ -174,6 +175,8 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
       problems.push_back(absl::StrCat("--dtype: no samples are recorded for ", dtype,
                                       "; allowed: ", absl::StrJoin(RecordedDtypes(), ", ")));
     }
+  } else if (const absl::Status status = CheckRecordings(spec); !status.ok()) {
+    problems.emplace_back(status.message());
   }
   v1::Selection levels = spec.selection();
   if (const absl::Status status = ResolveLevels(check.manifest, levels); !status.ok()) {
@@ -205,7 +208,7 @@ absl::StatusOr<Manifest> ValidateRunSpec(const v1::RunSpec& spec) {
 std::vector<std::string> NeededDtypes(const v1::RunSpec& spec, const Manifest& manifest) {
   std::vector<std::string> dtypes = RecordedDtypes();
   if (spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return dtypes;
-  if (OnlyProbes(spec)) return {};
+  if (OnlyProbes(spec) || !spec.selection().recordings().empty()) return {};
   const absl::StatusOr<Selector> selector = Selector::Create(spec.selection());
   if (!selector.ok()) return {};
   if (IgnoresManifest(spec) && selector->dtypes().empty()) return dtypes;
@@ -247,6 +250,10 @@ v1::RunSettings MakeRunSettings(const v1::RunSpec& spec, const Manifest& manifes
   settings.set_no_fallback(spec.no_fallback());
   settings.set_restart_after_oom(!manifest.hardware.oom_recoverable);
   settings.set_compile_backend(spec.compile_backend());
+  if (!spec.selection().recordings().empty()) {
+    *settings.mutable_replay() = MakeReplay(spec);
+    return settings;
+  }
   for (const auto& [format, function] : manifest.custom_container_decoders) {
     v1::Decoder& decoder = *settings.add_decoders();
     decoder.set_format(format);

@@ -9,6 +9,7 @@
 
 #include "server/manifest/dtypes.h"
 #include "server/plan/case_id.h"
+#include "worker/executor/recording/names.h"
 
 namespace torchcts {
 namespace {
@@ -111,6 +112,8 @@ absl::StatusOr<Selector> Selector::Create(const v1::Selection& selection) {
       selector.dtypes_.emplace_back((*dtype)->name);
     }
   }
+  for (const std::string& path : selection.recordings())
+    selector.recordings_.push_back(recording::NameOf(path));
   if (!problems.empty()) return absl::InvalidArgumentError(absl::StrJoin(problems, "\n"));
   return selector;
 }
@@ -121,12 +124,25 @@ bool Selector::TargetsReach(std::string_view dtype) const {
          });
 }
 
+// A run's catalogs have only what it wants. This is for the cases of other runs and of baselines.
+bool Selector::WantsRecording(const v1::CaseInfo& info) const {
+  if (info.suite() != recording::kSuite) return recordings_.empty();
+  const std::string_view name = recording::NameIn(OperatorPart(info.id()));
+  if (!recordings_.empty()) return std::ranges::count(recordings_, name) > 0;
+  return recording::IsPackaged(name) && (info.check().starts_with(recording::kPlainCheck) ||
+                                         info.check() == recording::kUnreplayedCheck);
+}
+
 Selector::Choice Selector::Choose(const v1::CaseInfo& info) {
   // Both are matched first, so that another flag cannot make a good target look like a typo.
   const std::vector<const Target*> targets = targets_.Match(info);
   const bool left_out = !deselect_.Match(info).empty();
   if (targets.empty() && !targets_.all().empty()) {
     return {"deselected_by_id", "none of the given ids names it"};
+  }
+  if (!WantsRecording(info)) {
+    return {"deselected_by_recording",
+            "--recording runs the cases of its recordings, and no other"};
   }
   if (!suite_.empty() && !InSuite(info, suite_)) {
     return {"deselected_by_suite", "--suite names another suite"};

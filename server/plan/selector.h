@@ -62,12 +62,16 @@ class Selector {
     absl::flat_hash_map<std::string, std::vector<size_t>> by_name_;
   };
 
+  bool WantsRecording(const v1::CaseInfo& info) const;
+
   TargetSet targets_;
   TargetSet deselect_;
   KeywordExpression keyword_;
   PathShapeFilter path_shapes_;
   std::string suite_;
   std::vector<std::string> dtypes_;
+  // Their names.
+  std::vector<std::string> recordings_;
   // Reused, to spare an allocation for each case.
   std::string keyword_subject_;
 };

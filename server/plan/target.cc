@@ -19,7 +19,7 @@ namespace {
 constexpr std::string_view kSuites[] = {
     "opinfo", "operators", "generated", "autograd", "rng", "serialization", "errors", "dtypes",
     "training", "custom", "strides", "compiler", "device_api", "memory", "workloads",
-    "multi_device", "stress", "adversarial"};
+    "multi_device", "stress", "adversarial", "models"};
 // clang-format on
 
 // One of our checks, and the pytest function of TorchCTS that does its job.

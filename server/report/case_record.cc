@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/strip.h>
 
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -23,7 +24,23 @@ CaseRecord CommonRecord(const v1::CaseInfo& info) {
           .dtype = info.dtype() == "any" ? "" : info.dtype(),
           .capability = absl::StrJoin(info.capabilities(), ","),
           .input_condition = std::string(InputCondition(info)),
-          .level = info.level()};
+          .level = info.level(),
+          .model = info.has_model() ? std::optional(info.model()) : std::nullopt};
+}
+
+std::optional<v1::ModelCalls> ReadModel(const json& fields) {
+  if (!fields.is_object()) return std::nullopt;
+  const auto count = [&](const char* key) {
+    return static_cast<int64_t>(
+        std::fmin(std::fmax(RealField(fields, key).value_or(0), 0), 0x1p53));
+  };
+  v1::ModelCalls model;
+  model.set_recording(TextField(fields, "recording"));
+  model.set_overload(TextField(fields, "operator"));
+  model.set_calls(count("calls"));
+  model.set_total_calls(count("total_calls"));
+  model.set_incomplete(FlagField(fields, "incomplete"));
+  return model;
 }
 
 CaseRecord CommonRecord(const std::string& id, const json& fields) {
@@ -34,7 +51,8 @@ CaseRecord CommonRecord(const std::string& id, const json& fields) {
           .dtype = std::string(absl::StripPrefix(TextField(fields, "dtype"), "torch.")),
           .capability = TextField(fields, "capability"),
           .input_condition = TextField(fields, "input_condition"),
-          .level = CountField(fields, "semantic_level")};
+          .level = CountField(fields, "semantic_level"),
+          .model = ReadModel(Field(fields, "model"))};
 }
 
 void ReadWorst(const json& fields, v1::WorstElement& worst) {
@@ -116,6 +134,7 @@ CaseRecord ResultRecord(const v1::PlannedCase& planned, const v1::CaseResult& re
   if (result.has_max_ulps()) record.max_ulps = result.max_ulps();
   record.quality_warning = result.quality_warning();
   record.execution = ExecutionName(result.execution());
+  record.fallbacks.assign(result.fallbacks().begin(), result.fallbacks().end());
   if (IsFailure(record.status)) record.failure = MainFailure(result);
   record.rerun = std::move(rerun);
   return record;
@@ -148,6 +167,9 @@ CaseRecord ResultRecord(const std::string& id, const json& fields) {
   record.max_ulps = RealField(fields, "max_ulps");
   record.quality_warning = TextField(fields, "quality_warning");
   record.execution = TextField(fields, "execution");
+  for (const json& overload : Field(fields, "fallbacks")) {
+    if (overload.is_string()) record.fallbacks.push_back(overload);
+  }
   if (IsFailure(record.status)) ReadFailure(fields, record);
   return record;
 }

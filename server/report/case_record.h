@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "torchcts/v1/case.pb.h"
 
@@ -22,6 +23,7 @@ struct CaseRecord {
   std::string capability;
   std::string input_condition;
   int level = 0;
+  std::optional<v1::ModelCalls> model;
 
   // Empty for a case that was not run.
   std::string status;
@@ -39,6 +41,7 @@ struct CaseRecord {
   std::optional<double> max_ulps;
   std::string quality_warning;
   std::string execution;
+  std::vector<std::string> fallbacks;
   // For a case that failed.
   std::optional<v1::Failure> failure;
   std::string rerun;

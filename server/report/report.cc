@@ -238,6 +238,33 @@ std::string Causes(const Scorecard& card) {
                       gaps.empty() ? "" : "Not supported:\n\n" + ShortTable(header, gaps), details);
 }
 
+// A full run has thirty models, so it lists only what keeps each from running natively.
+std::string Models(const json& metadata, const std::vector<Readiness>& models) {
+  constexpr size_t kListedInFullRun = 10;
+  const bool were_asked_for = !Field(Field(metadata, "selection"), "recordings").empty();
+  Rows verdicts;
+  std::string details;
+  for (const Readiness& model : models) {
+    verdicts.push_back({MarkdownCode(model.recording), MarkdownCode(model.dtype), Text(model.calls),
+                        model.Sentence()});
+    Rows rows;
+    for (const Readiness::Operator& op : model.operators) {
+      const bool is_fine = op.state > Readiness::Operator::kUntested;
+      if (!were_asked_for && (is_fine || rows.size() == kListedInFullRun)) break;
+      rows.push_back({op.NeedsWork() ? Text(std::ssize(rows) + 1) : "", MarkdownCode(op.overload),
+                      std::string(op.StateName()), Text(op.calls), model.ShareOf(op),
+                      FirstOperators(op.holds_up), is_fine ? "" : MarkdownCode(op.example),
+                      MarkdownCode(op.detail)});
+    }
+    if (rows.empty()) continue;
+    absl::StrAppend(
+        &details, "### ", MarkdownCode(model.recording), " in ", MarkdownCode(model.dtype), "\n\n",
+        MarkdownTable({"Next", "Operator", "State", "Calls", "Share", "Holds up", "Case", "Why"},
+                      rows));
+  }
+  return MarkdownTable({"Model", "Dtype", "Calls", "Verdict"}, verdicts) + details;
+}
+
 std::string Failures(const Scorecard& card) {
   std::string out = card.listed_failures.empty() ? "None.\n\n" : "";
   if (card.total.bad() > std::ssize(card.listed_failures)) {
@@ -277,8 +304,10 @@ std::string Audit(const Scorecard& card) {
 
 std::string RenderReport(const json& metadata, const Scorecard& card, const Baseline& baseline,
                          bool with_audit) {
+  const std::vector<Readiness> models = card.models.Assess();
   std::string out =
       absl::StrCat(Title(metadata), Standing(metadata), Header(metadata, card),
+                   models.empty() ? "" : Section("MODEL READINESS", Models(metadata, models)),
                    card.total.bad() == 0 ? "" : Section("CAUSES", Causes(card)),
                    Section("OPERATOR COVERAGE", OperatorCoverage(card)),
                    Section("REGRESSIONS SINCE LAST RUN", Regressions(card, baseline)),

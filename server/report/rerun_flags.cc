@@ -32,6 +32,9 @@ std::vector<std::string> RerunFlagsOf(const v1::RunSpec& spec, const std::string
   for (const std::string& dtype : spec.selection().dtypes()) {
     flags.insert(flags.end(), {"--dtype", dtype});
   }
+  for (const std::string& recording : spec.selection().recordings()) {
+    flags.insert(flags.end(), {"--recording", recording});
+  }
   if (spec.no_fallback()) flags.emplace_back("--no-fallback");
   if (spec.run_pending()) flags.emplace_back("--run-pending-candidates");
   if (spec.validation()) flags.emplace_back("--validation");

@@ -122,6 +122,7 @@ class RecordWriter {
     out_.Key("failed_trials").Integer(result.failed_trials());
     if (!planned.trials().empty()) out_.Key("selected_trials").Strings(planned.trials());
     out_.Key("execution").String(ExecutionName(result.execution()));
+    if (!result.fallbacks().empty()) out_.Key("fallbacks").Strings(result.fallbacks());
     Accuracy(result);
     MainFailureFields(planned.info(), result);
     out_.Key("failures").Open('[');
@@ -162,6 +163,7 @@ class RecordWriter {
     out_.Key("check").String(info.check());
     out_.Key("dtype").StringOrNull(TorchDtype(info.dtype()));
     out_.Key("contract_key").StringOrNull(info.contract_key());
+    if (info.has_model()) Model(info.model());
     out_.Key("test_kind").String(kind);
     out_.Key("coverage_kind").String(kind);
     out_.Key("capability").StringOrNull(absl::StrJoin(info.capabilities(), ","));
@@ -180,6 +182,16 @@ class RecordWriter {
     out_.Key("semantic_skip_reason").StringOrNull(by_level ? planned.reason() : std::string_view());
     Nulls({"surface_kind", "variant_kind", "coverage_id", "coverage_status", "level_reason",
            "level_source"});
+  }
+
+  void Model(const v1::ModelCalls& model) {
+    out_.Key("model").Open('{');
+    out_.Key("recording").String(model.recording());
+    out_.Key("operator").String(model.overload());
+    out_.Key("calls").Integer(model.calls());
+    out_.Key("total_calls").Integer(model.total_calls());
+    out_.Key("incomplete").Bool(model.incomplete());
+    out_.Close('}');
   }
 
   void Isolation(const v1::Isolation& isolation) {
@@ -333,6 +345,7 @@ json ResultMetadata(const RunRecord& run, absl::Time now, std::string_view probe
       {"dtype_filter", dtypes},
       {"selection", SelectionFields(selection)},
       {"baseline", facts.baseline ? BaselineFields(*facts.baseline) : json()},
+      {"models", ReadinessFields(run.scorecard().models)},
       {"skip_count", run.scorecard().total.not_run()},
       {"totals", Totals(run)},
       {"session_completed", run.finished()},

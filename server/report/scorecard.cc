@@ -62,6 +62,7 @@ void Scorecard::Add(CaseRecord record) {
     if (!record.quality_warning.empty()) quality_warnings[record.id] = record.quality_warning;
   }
   AddOutcome(record, outcomes);
+  if (record.model) models.Add(record);
 
   if (!ran) {
     not_run.push_back({std::move(record.id), std::move(record.reason), std::move(record.detail)});

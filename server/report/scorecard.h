@@ -12,6 +12,7 @@
 
 #include "server/report/case_record.h"
 #include "server/report/causes.h"
+#include "server/report/readiness.h"
 
 namespace torchcts {
 
@@ -75,6 +76,7 @@ struct Scorecard {
   std::set<std::string> declined_capabilities;
 
   CauseBook causes;
+  ModelBook models;
   // Those with the first ids.
   std::map<std::string, CaseRecord> listed_failures;
   // By id.

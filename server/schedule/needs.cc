@@ -86,6 +86,11 @@ bool HasDevice(const Needs& needs, const Worker& worker) {
          (needs.backend_import.empty() || needs.backend_import == device.backend_import());
 }
 
+// Other than a wheel.
+bool BringsFiles(const Needs& needs) {
+  return (needs.has_custom_code || needs.has_recordings) && !needs.has_wheel;
+}
+
 }  // namespace
 
 bool NeedsJobCode(const Needs& needs, const Worker& worker) {
@@ -113,6 +118,9 @@ std::string Misfit(const Needs& needs, const Worker& worker) {
   if (needs.has_custom_code && !worker.allows_job_code()) {
     return "lacks --allow-job-code, which custom tests and decoders need";
   }
+  if (needs.has_recordings && !worker.allows_recordings()) {
+    return "lacks --allow-job-code, which a user's recordings need";
+  }
   if (!job_code && !worker.problem().empty()) return "cannot load its backend: " + worker.problem();
   if (!needs.same_as) return "";
   for (const auto& [name, value, of_backend] : kTraits) {
@@ -137,7 +145,7 @@ std::string Describe(const Needs& needs) {
   } else if (!needs.backend_import.empty()) {
     absl::StrAppend(&text, " and backend_import ", needs.backend_import);
   }
-  if (needs.has_custom_code && !needs.has_wheel) text += " and --allow-job-code";
+  if (BringsFiles(needs)) text += " and --allow-job-code";
   for (const auto& [key, value] : needs.require) absl::StrAppend(&text, " and ", key, "=", value);
   return text;
 }
@@ -150,7 +158,7 @@ std::string WorkerCommand(const Needs& needs) {
   } else if (!needs.backend_import.empty()) {
     absl::StrAppend(&text, " --backend-import ", needs.backend_import);
   }
-  if (needs.has_custom_code && !needs.has_wheel) text += " --allow-job-code";
+  if (BringsFiles(needs)) text += " --allow-job-code";
   for (const auto& [key, value] : needs.require) {
     if (!IsBuiltInKey(key)) absl::StrAppend(&text, " --label ", key, "=", value);
   }

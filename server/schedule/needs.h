@@ -18,6 +18,8 @@ struct Needs {
   bool has_wheel = false;
   // Custom tests or decoders.
   bool has_custom_code = false;
+  // Recordings that are not packaged.
+  bool has_recordings = false;
   std::map<std::string, std::string> require;
   // Once the run has begun: its workers must all be of this build, backend and hardware.
   std::optional<v1::DeviceInfo> same_as;

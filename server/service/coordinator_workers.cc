@@ -38,6 +38,12 @@ absl::Status CheckWorker(const v1::Worker& worker) {
   return absl::OkStatus();
 }
 
+void AddFiles(const v1::RunSpec& spec, v1::Task& task) {
+  if (task.settings().has_custom_code()) *task.mutable_custom_files() = spec.custom_code().files();
+  for (const std::string& name : task.settings().replay().sent())
+    (*task.mutable_recordings())[name] = spec.recordings().at(name);
+}
+
 }  // namespace
 
 absl::StatusOr<v1::LeaseTaskResponse> Coordinator::LeaseTask(const Caller& caller,
@@ -69,10 +75,8 @@ absl::StatusOr<v1::LeaseTaskResponse> Coordinator::LeaseTask(const Caller& calle
     for (const std::string& run_id : scheduler_.Bind(worker.id(), epoch)) Advance(FindRun(run_id));
     if (const Lease* lease = scheduler_.Acquire(worker.id(), options_.clock())) {
       *response.mutable_task() = MakeTask(*lease);
-      if (response.task().settings().has_custom_code() &&
-          std::ranges::count(request.kept_runs(), lease->run_id) == 0) {
-        *response.mutable_task()->mutable_custom_files() =
-            FindRun(lease->run_id)->request.spec.custom_code().files();
+      if (std::ranges::count(request.kept_runs(), lease->run_id) == 0) {
+        AddFiles(FindRun(lease->run_id)->request.spec, *response.mutable_task());
       }
       RequestCommit();
     }

@@ -14,6 +14,7 @@
 #include "server/plan/planner.h"
 #include "server/service/access.h"
 #include "server/service/verdict.h"
+#include "worker/executor/recording/names.h"
 
 namespace torchcts {
 namespace {
@@ -65,6 +66,9 @@ absl::StatusOr<RunRequest> RunRequest::Make(const v1::RunSpec& spec) {
   if (!request.settings.custom_code().test_dirs().empty() && request.has_plan()) {
     request.dtypes.emplace_back(kCustomTests);
   }
+  if (request.settings.has_replay() && request.has_plan()) {
+    request.dtypes.emplace_back(recording::kSuite);
+  }
   if (spec.mode() == v1::RunSpec::MODE_DETECT) {
     request.probe.emplace().set_thorough(true);
     for (const std::string& dtype : RecordedDtypes()) request.probe->add_dtypes(dtype);
@@ -73,7 +77,7 @@ absl::StatusOr<RunRequest> RunRequest::Make(const v1::RunSpec& spec) {
   if (spec.mode() != v1::RunSpec::MODE_UNSPECIFIED || spec.validation()) return request;
   request.probe.emplace();
   for (const std::string& dtype : request.dtypes) {
-    if (dtype == kCustomTests) continue;
+    if (dtype == kCustomTests || dtype == recording::kSuite) continue;
     const auto claim = request.manifest.supported_dtypes.find(dtype);
     const bool claimed = claim != request.manifest.supported_dtypes.end() && claim->second.claimed;
     const bool asked_for = !spec.selection().dtypes().empty() && dtype != "any";
@@ -98,6 +102,7 @@ Needs RunRequest::needs() const {
       .device = "cpu",
       .has_wheel = spec.has_backend_wheel(),
       .has_custom_code = settings.has_custom_code() && settings.custom_code().folder().empty(),
+      .has_recordings = !settings.replay().sent().empty(),
       .require = {spec.require().begin(), spec.require().end()}};
   if (spec.validation() || spec.mode() == v1::RunSpec::MODE_COLLECT_CONTRACT) return needs;
   needs.device = spec.device().empty() ? manifest.device_name : spec.device();
@@ -122,6 +127,7 @@ std::string RunRequest::Describe() const {
       {"", spec.backend_wheel().file_name()},
       {"level ",
        absl::StrCat(selection.max_level() > 0 ? selection.max_level() : manifest.semantic_level)},
+      {"recording ", absl::StrJoin(selection.recordings(), " ")},
       {"suite ", selection.suite()},
       {"", absl::StrJoin(selection.dtypes(), " ")},
       {"-k ", selection.keyword()},

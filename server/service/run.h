@@ -32,7 +32,7 @@ struct RunRequest {
   v1::RunSpec spec;
   Manifest manifest;
   v1::RunSettings settings;
-  // Those whose catalogs the plan needs, and kCustomTests if it needs that one.
+  // Those whose catalogs the plan needs, and the names of those that are no dtype's.
   std::vector<std::string> dtypes;
   // Unset if the run has no probes.
   std::optional<v1::Task::Probe> probe;

@@ -11,6 +11,7 @@ BENCHMARKS = {
     "mutation": "the share of sim's seeded faults that a run catches",
     "repro": "the share of sim's faults whose script fails just while the fault is on",
     "causes": "the groups that a report makes of 20 faults at once",
+    "models": "recording and replaying Hugging Face's distilgpt2 and resnet-50",
     "clean": "false alarms of the complete template, on cpu and on sim",
     "install": "the packages, on PyPI's PyTorch and with empty caches",
     "lab": "a coordinator under 500 workers and 50 watchers, and with a full store",

@@ -25,17 +25,21 @@ LEAST_FORWARD_TRIALS = 17_500
 MOST_MEGABYTES = 1000
 
 
-def install_peer() -> Path:
-    """In a venv that sees this interpreter's packages, so that both test the same PyTorch."""
-    venv = Path(os.environ["TORCHCTS_DEV_CACHE"], f"peer-{Path(sys.prefix).name}")
-    done = venv / PEER
+def install(name: str, package: str) -> Path:
+    """The programs of a venv that sees this interpreter's packages, and so the same PyTorch."""
+    venv = Path(os.environ["TORCHCTS_DEV_CACHE"], f"{name}-{Path(sys.prefix).name}")
+    done = venv / package
     if not done.exists():
-        print(f"installing {PEER} in {venv}", flush=True)
+        print(f"installing {package} in {venv}", flush=True)
         make = [sys.executable, "-m", "venv", "--clear", "--system-site-packages", venv]
         subprocess.run(make, check=True)
-        subprocess.run([venv / "bin/python", "-m", "pip", "install", "--quiet", PEER], check=True)
+        subprocess.run([venv / "bin/python", "-m", "pip", "install", "-q", package], check=True)
         done.touch()
-    return venv / "bin/torchcts"
+    return venv / "bin"
+
+
+def install_peer() -> Path:
+    return install("peer", PEER) / "torchcts"
 
 
 def descendants(pid: int) -> list[int]:

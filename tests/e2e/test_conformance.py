@@ -24,7 +24,7 @@ def test_cpu_is_clean_and_each_check_reaches_what_it_did(tmp_path):
     passed = [r for r in results.values() if r["status"] == "PASS"]
     assert all(r["trials"] for r in passed)
     assert all(r["covers"] for r in passed if r["test_kind"] != "handwritten")
-    assert len({r["suite"] for r in passed} | {"custom", "multi_device"}) == 18
+    assert len({r["suite"] for r in passed} | {"custom", "multi_device"}) == 19
     claims = {name for r in passed for name in (r["capability"] or "inference").split(",")}
     assert template_capabilities() - claims == NOT_ON_CPU
     reach = reach_of(results)

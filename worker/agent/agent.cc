@@ -136,6 +136,7 @@ absl::Status Agent::Join() {
   *worker.mutable_device() = *device;
   worker.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
   worker.set_allows_job_code(options_.allow_job_code);
+  worker.set_allows_recordings(AllowsRecordings());
   if (google::protobuf::util::MessageDifferencer::Equals(worker, worker_)) return absl::OkStatus();
 
   if (!is_first) {
@@ -154,7 +155,7 @@ absl::Status Agent::Join() {
 }
 
 void Agent::Leave(const std::string& problem) {
-  sites_.RemoveAll();
+  DeleteFiles();
   absl::MutexLock lock(mu_);
   if (worker_.id().empty()) return;
   v1::LeaveRequest request;

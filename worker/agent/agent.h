@@ -47,6 +47,7 @@ class Agent {
   void Interrupt() { interrupted_ = true; }
   // Hands back the work in hand, if the worker has joined, and deletes the runs' files.
   void Leave(const std::string& problem);
+  void DeleteFiles() const { sites_.RemoveAll(); }
 
  private:
   bool IsCancelled() const { return revoked_ || interrupted_; }
@@ -61,6 +62,9 @@ class Agent {
   absl::Status Work(v1::Task task, absl::Status& outcome);
   // Points the task's settings at the folder that holds its custom code on this machine.
   absl::Status PlaceCustomCode(v1::Task& task);
+  // The same for the recordings that the run brings.
+  absl::Status PlaceRecordings(v1::Task& task);
+  bool AllowsRecordings() const { return options_.allow_job_code || options_.bench.is_private; }
   // Leaves `finish` with `declined` if the run's own backend does not work here.
   absl::Status BeginRun(const v1::Task& task, v1::FinishTaskRequest& finish);
   absl::StatusOr<v1::DeviceInfo> LoadJobCode(const v1::Task& task);

@@ -6,9 +6,12 @@
 #include "proto/shared/log.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
+#include "proto/shared/zlib_stream.h"
 #include "worker/agent/agent.h"
 #include "worker/agent/shard_runner.h"
 #include "worker/agent/triage.h"
+#include "worker/executor/recording/format.h"
+#include "worker/executor/recording/names.h"
 
 namespace torchcts {
 namespace {
@@ -28,6 +31,7 @@ absl::Status Agent::Work(v1::Task task, absl::Status& outcome) {
   // It is large, and each executor is sent the settings.
   const std::unique_ptr<v1::TriageRequest> triage(task.mutable_settings()->release_triage());
   outcome = PlaceCustomCode(task);
+  if (outcome.ok()) outcome = PlaceRecordings(task);
   if (outcome.ok() && (task.run_id() != run_id_ || task.has_set_up())) {
     outcome = BeginRun(task, finish);
   }
@@ -70,6 +74,20 @@ absl::Status Agent::PlaceCustomCode(v1::Task& task) {
   ASSIGN_OR_RETURN(const std::filesystem::path folder,
                    sites_.Write(task.run_id(), task.custom_files()));
   task.mutable_settings()->mutable_custom_code()->set_folder(ValidUtf8(folder.string()));
+  return absl::OkStatus();
+}
+
+absl::Status Agent::PlaceRecordings(v1::Task& task) {
+  if (task.settings().replay().sent().empty()) return absl::OkStatus();
+  if (!AllowsRecordings()) return absl::InvalidArgumentError("recordings need --allow-job-code");
+  google::protobuf::RepeatedPtrField<v1::CustomCode::File> files;
+  for (const auto& [name, packed] : task.recordings()) {
+    v1::CustomCode::File& file = *files.Add();
+    file.set_path(absl::StrCat(name, recording::kExtension));
+    ASSIGN_OR_RETURN(*file.mutable_content(), Inflate(packed, recording::kMaxFileBytes));
+  }
+  ASSIGN_OR_RETURN(const std::filesystem::path folder, sites_.Write(task.run_id(), files));
+  task.mutable_settings()->mutable_replay()->set_folder(ValidUtf8(folder.string()));
   return absl::OkStatus();
 }
 
@@ -155,8 +173,10 @@ absl::Status Agent::Probe(const v1::Task::Probe& task, v1::FinishTaskRequest& fi
 
 absl::StatusOr<v1::PackedCatalog> Agent::Prepare(const v1::Task::Prepare& task, Reporter& reporter,
                                                  v1::FinishTaskRequest& finish) {
-  if (task.dtype() == kCustomTests) {
-    ASSIGN_OR_RETURN(v1::PackedCatalog catalog, samples_.CollectCustomTests());
+  if (task.dtype() == kCustomTests || task.dtype() == recording::kSuite) {
+    ASSIGN_OR_RETURN(v1::PackedCatalog catalog, task.dtype() == kCustomTests
+                                                    ? samples_.CollectCustomTests()
+                                                    : samples_.ListRecordings());
     finish.mutable_prepared()->set_catalog_digest(catalog.digest());
     return catalog;
   }

@@ -49,7 +49,7 @@ void Complain(std::string_view message) {
     exiting.lock();
     agent.Interrupt();
     KillDescendants();
-    if (!flags.agent.bench.is_private) agent.Leave("");
+    flags.agent.bench.is_private ? agent.DeleteFiles() : agent.Leave("");
     std::_Exit(EXIT_SUCCESS);
   };
   std::thread([&] {
@@ -99,8 +99,10 @@ void AddFlags(CLI::App& app, Flags& flags) {
   app.add_option("--name", flags.agent.name, "Default: HOST/DEVICE:INDEX")
       ->type_name("NAME")
       ->take_last();
-  app.add_flag("--allow-job-code", flags.agent.allow_job_code,
-               "Load the wheels and modules that runs name. Submitters can then run any code here");
+  app.add_flag(
+      "--allow-job-code", flags.agent.allow_job_code,
+      "Load the wheels, modules and recordings that runs bring. Submitters can then run any "
+      "code here");
   app.add_option("--exit-when-idle", flags.idle_seconds, "Leave after this long with no work")
       ->type_name("SECONDS")
       ->expected(0, 1)

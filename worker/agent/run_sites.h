@@ -25,7 +25,8 @@ class RunSites {
   // the wheel is at fault.
   absl::StatusOr<std::filesystem::path> Install(const std::string& run_id, const v1::Wheel& wheel,
                                                 Download download);
-  // The folder of a run's custom code. A task brings the files unless the run is among runs().
+  // The folder of a run's custom code or recordings. A task brings the files unless the run is
+  // among runs().
   absl::StatusOr<std::filesystem::path> Write(
       const std::string& run_id,
       const google::protobuf::RepeatedPtrField<v1::CustomCode::File>& files);

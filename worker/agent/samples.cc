@@ -12,6 +12,7 @@
 #include "proto/shared/process.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
+#include "worker/executor/recording/names.h"
 
 namespace torchcts {
 
@@ -64,6 +65,13 @@ absl::StatusOr<v1::PackedCatalog> Samples::CollectCustomTests() {
     }
     absl::StrAppend(request.mutable_list_cases(), " ", file);
   }
+}
+
+absl::StatusOr<v1::PackedCatalog> Samples::ListRecordings() {
+  v1::ExecutorRequest request;
+  request.set_list_cases(recording::kSuite);
+  ASSIGN_OR_RETURN(const v1::ExecutorReply reply, Ask(request, "list the recordings' cases"));
+  return PackCatalog(reply.catalog());
 }
 
 absl::StatusOr<v1::ExecutorReply> Samples::Ask(const v1::ExecutorRequest& request,

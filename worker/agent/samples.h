@@ -26,8 +26,9 @@ class Samples {
                                            Reporter& reporter);
   absl::StatusOr<v1::PackedCatalog> GetCatalog(const std::string& dtype,
                                                const std::string& corpus_digest);
-  // Their files may have changed, so this catalog is never cached.
+  // Their files may have changed, so these catalogs are never cached.
   absl::StatusOr<v1::PackedCatalog> CollectCustomTests();
+  absl::StatusOr<v1::PackedCatalog> ListRecordings();
 
  private:
   absl::StatusOr<v1::ExecutorReply> Ask(const v1::ExecutorRequest& request, std::string_view what);

@@ -11,9 +11,11 @@
 
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/inventory.h"
+#include "worker/executor/cases/models.h"
 #include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/messages.h"
 #include "worker/executor/options.h"
+#include "worker/executor/recording/names.h"
 
 namespace torchcts {
 namespace {
@@ -110,21 +112,24 @@ class Session {
   }
 
   Json Catalog(const std::string& name) {
-    const std::optional<Dtype> dtype = FindDtype(name);
-    const std::vector<std::string> words = Split(name, ' ');
-    if (!dtype && (words.empty() || words[0] != kCustomSuite))
-      throw std::runtime_error(Cat("there are no cases for the dtype '", name, "'"));
     ForgetSubject();
     Json cases = Json::array();
-    for (const CaseInfo& info : dtype ? ListCases(library_, *dtype)
-                                      : runner_.ListCustomTests({words.begin() + 1, words.end()}))
-      cases.push_back(ToJson(info));
+    for (const CaseInfo& info : CasesOf(name)) cases.push_back(ToJson(info));
     return cases;
   }
 
   CaseResult Run(const CaseRequest& request) { return runner_.Run(request); }
 
  private:
+  std::vector<CaseInfo> CasesOf(const std::string& name) {
+    if (const std::optional<Dtype> dtype = FindDtype(name)) return ListCases(library_, *dtype);
+    if (name == recording::kSuite) return ListModels(runner_.settings());
+    const std::vector<std::string> words = Split(name, ' ');
+    if (words.empty() || words[0] != kCustomSuite)
+      throw std::runtime_error(Cat("there are no cases for the dtype '", name, "'"));
+    return runner_.ListCustomTests({words.begin() + 1, words.end()});
+  }
+
   // The runner's subject points into the corpus that is mapped.
   void ForgetSubject() { runner_.Configure(runner_.settings()); }
 

@@ -107,6 +107,9 @@ Settings SettingsFrom(const Json& json) {
   for (const Json& dir : custom.value("testDirs", Json::array()))
     settings.custom_test_dirs[dir.value("name", "")] = dir.value("path", "");
   settings.manifest_json = json.value("manifestJson", "{}");
+  const Json replay = json.value("replay", Json::object());
+  settings.replay = {replay.value("packaged", Strings()), replay.value("sent", Strings()),
+                     replay.value("folder", ""), DtypesFrom(replay)};
   return settings;
 }
 
@@ -166,6 +169,13 @@ Json ToJson(const CaseInfo& info) {
   if (!info.gate.empty()) json["gate"] = info.gate;
   if (!info.proven_gates.empty()) json["provenGates"] = info.proven_gates;
   if (info.authored) json["authored"] = true;
+  if (!info.model.recording.empty()) {
+    json["model"] = {{"recording", info.model.recording},
+                     {"overload", info.model.overload},
+                     {"calls", Cat(info.model.calls)},
+                     {"totalCalls", Cat(info.model.total_calls)},
+                     {"incomplete", info.model.incomplete}};
+  }
   if (!info.not_run_reason.empty()) {
     json["notRunReason"] = info.not_run_reason;
     json["notRunDetail"] = info.not_run_detail;
@@ -181,6 +191,7 @@ Json ToJson(const CaseResult& result) {
                {"trials", result.trials}, {"failedTrials", result.failed_trials},
                {"covers", result.covers}, {"durationMs", result.duration_ms}};
   if (!result.covers.empty() || status == "PASS") json["execution"] = kExecutions[result.execution];
+  if (!result.fallbacks.empty()) json["fallbacks"] = result.fallbacks;
   for (const Failure& failure : result.failures) json["failures"].push_back(ToJson(failure));
   for (const LeftOut& left : result.left_out) {
     json["leftOut"].push_back({{"reason", left.reason},

@@ -9,6 +9,7 @@
 #include "worker/executor/base/rng.h"
 #include "worker/executor/base/tables.h"
 #include "worker/executor/base/text.h"
+#include "worker/executor/recording/names.h"
 #include "worker/executor/shapes/corpus.h"
 
 namespace torchcts {
@@ -119,7 +120,8 @@ std::string ExecutorBuild(const Options& options) {
              Mix(Stamp(LibraryOf(&at::globalContext), options.torch_build)) +
              DigestOfFiles(ShareDir() / "contracts", ".jsonc") +
              DigestOfFiles(ShareDir() / kScriptsFolder, ".jsonc") +
-             DigestOfFiles(ShareDir() / shapes::kFolder, ".jsonc"));
+             DigestOfFiles(ShareDir() / shapes::kFolder, ".jsonc") +
+             DigestOfFiles(ShareDir() / recording::kFolder, recording::kExtension));
 }
 
 }  // namespace torchcts

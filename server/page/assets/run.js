@@ -4,6 +4,7 @@ start(async () => {
   await loadRun();
   const verdict = verdictSection();
   const hasCauses = run.causes.length > 0;
+  const hasModels = run.models.length > 0;
   const hasTests = run.count((state) => !state.idle) > 0;
   showFrame(
     {
@@ -12,6 +13,7 @@ start(async () => {
       places: {
         verdict: "Verdict",
         ...(hasCauses && { causes: "Causes" }),
+        ...(hasModels && { models: "Models" }),
         ...(hasTests && { map: "Operators" }),
         ulps: "ULPs",
         execution: "Fallback",
@@ -20,7 +22,8 @@ start(async () => {
         cases: "Cases",
       },
     },
-    verdict, hasCauses && causesSection(), hasTests && mapSection(), ulpsSection(),
+    verdict, hasCauses && causesSection(), hasModels && modelsSection(),
+    hasTests && mapSection(), ulpsSection(),
     h("div.pair", executionSection(), changesSection()), notRunSection(), casesSection());
   if (location.hash.length > 1 && !view.get("case")) goTo("cases");
   await casePanel();

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -25,6 +26,13 @@ struct ToleranceOverride {
 };
 
 enum class MemoryMode { kBalanced, kConservative, kPerformance };
+
+struct Replay {
+  std::vector<std::string> packaged;
+  std::vector<std::string> sent;
+  std::filesystem::path folder;
+  std::vector<Dtype> dtypes;
+};
 
 struct Settings {
   uint64_t seed = 67;
@@ -50,6 +58,7 @@ struct Settings {
   // Each path by its name.
   std::map<std::string, std::string> custom_test_dirs;
   std::string manifest_json;
+  Replay replay;
 
   bool Claims(Dtype dtype) const { return std::ranges::count(claimed_dtypes, dtype) > 0; }
   // Beside a case's own. Indices and masks come with every dtype, and so do a complex one's parts.

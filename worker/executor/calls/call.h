@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -83,6 +84,10 @@ struct Sample {
   // Unique within its subject: "s12", or "s12.1" for the second call of a sample.
   std::string name;
   Call call;
+  // Set for a model's call, whose tensors may be large: `call` has its values only if it is varied.
+  std::function<Call()> make;
+  // Set for one that stands for its backward pass: the operands to differentiate.
+  std::vector<int> differentiate;
 };
 
 // "aten::add.Tensor(self=float32[2, 3], other=float32[3], alpha=2)". Defaults are left out.

@@ -127,20 +127,20 @@ Operand AuthoredOperand(const Json& json, Dtype dtype, Rng& rng) {
   return {RandomTensor(sizes, dtype, low, high, rng)};
 }
 
-Call DecodeArguments(const Operator& op, const Json& json, Dtype tested, std::string_view file) {
+Call DecodeArguments(const Operator& op, const Json& json, Dtype tested, const MakeOperand& make) {
   Call call{&op, std::vector<Argument>(op.params.size())};
   Rng rng(Hash(op.name));
   std::map<size_t, int> places;  // Of recorded tensors, which may be passed twice.
   const auto add_tensor = [&](int param, const Json& item) {
     std::vector<int>& list = call.args[param].operands;
-    if (item.is_null()) return list.push_back(-1);
+    if (item.is_null() && op.params[param].kind == Param::kOptionalTensorList)
+      return list.push_back(-1);
     const bool recorded = item.contains("tensor");
     const size_t number = item.value("tensor", size_t{0});
     if (recorded && places.contains(number)) return list.push_back(places[number]);
     const Json& tensor = recorded ? json.at("tensors").at(number) : item;
     const Dtype dtype = DecodeDtype(tensor.value("dtype", Json("tested")), tested);
-    Operand operand =
-        recorded ? RecordedOperand(tensor, dtype, file) : AuthoredOperand(tensor, dtype, rng);
+    Operand operand = recorded ? make(tensor, dtype) : AuthoredOperand(tensor, dtype, rng);
     if (tensor.value("transposed", false)) Transpose(operand);
     operand.on_host = op.rules.Names(Rule::kHostArguments, op.params[param].name);
     places[number] = call.Append(param, std::move(operand));
@@ -158,7 +158,7 @@ Call DecodeArguments(const Operator& op, const Json& json, Dtype tested, std::st
         throw std::runtime_error(Cat("the argument ", param.name, " is missing"));
       }
       call.args[i].value = param.default_value.value_or(c10::IValue());
-    } else if (param.HoldsTensors() && value->is_array()) {
+    } else if (param.HoldsTensors() && param.kind != Param::kTensor && value->is_array()) {
       for (const Json& item : *value) add_tensor(i, item);
     } else if (param.HoldsTensors() && (value->contains("tensor") || value->contains("sizes"))) {
       add_tensor(i, *value);
@@ -172,14 +172,21 @@ Call DecodeArguments(const Operator& op, const Json& json, Dtype tested, std::st
 }  // namespace
 
 std::optional<Call> DecodeCall(const Json& json, Dtype dtype, std::string_view file) {
+  return DecodeCall(json, dtype, [file](const Json& tensor, Dtype as) {
+    return RecordedOperand(tensor, as, file);
+  });
+}
+
+std::optional<Call> DecodeCall(const Json& json, Dtype dtype, const MakeOperand& make) {
   const Operator* op = FindOperator(json.at("op").get<std::string>());
   if (op == nullptr) return std::nullopt;
   try {
-    return DecodeArguments(*op, json, dtype, file);
+    return DecodeArguments(*op, json, dtype, make);
   } catch (const UnknownDtype&) {
     return std::nullopt;
   } catch (const std::exception& error) {
-    throw std::runtime_error(Cat("a call of ", op->name, " is malformed: ", error.what()));
+    throw std::runtime_error(
+        Cat("a call of ", op->name, " does not fit its schema: ", error.what()));
   }
 }
 

@@ -21,6 +21,7 @@ struct Subject {
     kPrimitive,    // contracts/primitives.jsonc.
     kRandom,       // contracts/random.jsonc, and the twins of those calls.
     kPathShape,    // One call of contracts/path_shapes/. The Library does not hold these.
+    kModel,        // One overload's calls in a recording. Nor these.
   };
 
   Kind kind = kOpInfo;
@@ -37,7 +38,7 @@ struct Subject {
   // The samples that are worth varying: not the steps of a Python function that are another
   // OpInfo's own operator.
   std::vector<size_t> variable;
-  // Raises Trial::max_bytes, for calls that are large on purpose.
+  // Raises Trial::max_bytes, for unvaried calls that are large on purpose.
   size_t max_bytes = 0;
   // Some come from PyTorch's samples, and not from our tables.
   bool has_recorded_calls = false;

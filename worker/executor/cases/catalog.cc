@@ -5,6 +5,7 @@
 
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/checks.h"
+#include "worker/executor/cases/models.h"
 #include "worker/executor/cases/path_shapes.h"
 #include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/device/execute.h"
@@ -38,6 +39,7 @@ std::string ContractKey(const Subject& subject, const Check& check) {
     case Subject::kRandom:
       return subject.op + ":rng";
     case Subject::kPathShape:
+    case Subject::kModel:
       return "";
     case Subject::kOverload:
       break;
@@ -47,6 +49,10 @@ std::string ContractKey(const Subject& subject, const Check& check) {
 
 bool IsDifferentiable(const Subject& subject) {
   if (subject.group != nullptr) return subject.group->differentiable;
+  if (subject.kind == Subject::kModel) {
+    return std::ranges::any_of(subject.samples,
+                               [](const Sample& sample) { return !sample.differentiate.empty(); });
+  }
   return subject.form == "functional" &&
          subject.samples[0].call.op->rules.Has(Rule::kDifferentiable);
 }
@@ -165,7 +171,15 @@ std::vector<CaseInfo> ListCases(Library& library, Dtype dtype) {
   }
   ListPathShapes(dtype, cases);
   ListScenarios(library, dtype, cases);
+  ListPackagedModels(dtype, cases);
   return cases;
+}
+
+void ListVariations(const Subject& subject, std::vector<CaseInfo>& cases) {
+  const SubjectCases subject_cases(subject);
+  for (const Check& check : Checks()) {
+    if (check.subjects == subject.kind && !check.plain) subject_cases.Add(check, cases);
+  }
 }
 
 }  // namespace torchcts

@@ -10,6 +10,14 @@ namespace torchcts {
 
 // As in case.proto.
 struct CaseInfo {
+  struct ModelCalls {
+    std::string recording;
+    std::string overload;
+    int64_t calls = 0;
+    int64_t total_calls = 0;
+    bool incomplete = false;
+  };
+
   std::string id;
   std::string suite;
   std::string op;
@@ -32,9 +40,13 @@ struct CaseInfo {
   std::string gate;
   std::vector<std::string> proven_gates;
   bool authored = false;
+  ModelCalls model;
 };
 
 // Runs no operator under test, so it cannot crash in one. The cases of one subject are together.
 std::vector<CaseInfo> ListCases(Library& library, Dtype dtype);
+
+// The checks that vary a subject which the Library does not hold.
+void ListVariations(const Subject& subject, std::vector<CaseInfo>& cases);
 
 }  // namespace torchcts

@@ -1,5 +1,6 @@
 #include "worker/executor/cases/checks.h"
 
+#include "worker/executor/recording/names.h"
 #include "worker/executor/shapes/corpus.h"
 
 namespace torchcts {
@@ -63,6 +64,16 @@ Check PathShape(const char* suite, Trial::Expect expect) {
   return Plain({suite, name, 0, Subject::kPathShape, {}, {}, expect});
 }
 
+// A model's calls may be large, and each operator has been varied in full elsewhere.
+Check OfModels(const char* name, int level, std::vector<const Variation*> variations,
+               std::vector<const char*> capabilities = {}, Trial::Expect expect = Trial::kResult) {
+  Check check{recording::kSuite,       name,  level, Subject::kModel, std::move(variations),
+              std::move(capabilities), expect};
+  check.plain = check.variations.empty();
+  check.light = true;
+  return check;
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-function-size): a table.
@@ -123,6 +134,17 @@ const std::vector<Check>& Checks() {
       PathShape("operators", Trial::kGradients),
       PathShape("workloads", Trial::kResult),
       PathShape("workloads", Trial::kGradients),
+
+      OfModels(recording::kPlainCheck, 1, {}),
+      OfModels(recording::kGradientCheck, 1, {}, {}, Trial::kGradients),
+      OfModels("specials", 3, {&kNans, &kInfinities, &kSignedZeros}, {"ieee754"}),
+      OfModels("arguments", 3, {&kDims, &kOptions, &kScalars, &kAliases, &kRepeats, &kUnread}),
+      OfModels("layouts", 5, {&kOffsets, &kStrides, &kExpansions}),
+      OfModels("channels_last", 5, {&kChannelsLast}, {"channels_last"}),
+      OfModels("shapes", 5, {&kEmpty, &kTails}),
+      OfModels("values", 5, {&kRanges, &kTies, &kDuplicates}),
+      OfModels("varied_gradients", 5, {&kUpstreams, &kOffsets, &kStrides}, {"training"},
+               Trial::kGradients),
 
       // Overloads outnumber OpInfos, so their variations share fewer cases.
       Plain({"generated", "", 3, kOverload, {&kTargets}}),

@@ -29,6 +29,7 @@ void CaseResult::Count(const Verdict& verdict, const std::string& overload) {
   if (!overload.empty() && (!verdict.finding || verdict.finding->error_type == "AssertionError"))
     covers.insert(overload);
   execution = std::max(execution, verdict.execution);
+  fallbacks.insert(verdict.fallbacks.begin(), verdict.fallbacks.end());
   precision.Merge(verdict.precision);
   if (!verdict.finding) return;
   ++failed_trials;

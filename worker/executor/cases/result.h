@@ -36,6 +36,7 @@ struct CaseResult {
   std::vector<LeftOut> left_out;
   Precision precision;
   Outcome::Execution execution = Outcome::kNative;
+  std::set<std::string> fallbacks;
   double duration_ms = 0;
   // As in ExecutorReply.Finished.
   bool restart = false;

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "worker/executor/base/text.h"
+#include "worker/executor/cases/models.h"
 #include "worker/executor/cases/path_shapes.h"
 #include "worker/executor/cases/scenario_cases.h"
 #include "worker/executor/device/host_memory.h"
@@ -40,9 +41,10 @@ const Check& CaseRunner::Open(const std::string& id) {
     if (open == nullptr || open->kind != check.subjects || open->name != parts[1] ||
         open->dtype != *dtype) {
       if (open != nullptr && open->dtype != *dtype) planner_.reset();  // Its corpus is about to go.
-      std::optional<Subject> subject = check.subjects == Subject::kPathShape
-                                           ? LoadPathShape(parts[1], *dtype, settings_.seed)
-                                           : library_.Load(check.subjects, parts[1], *dtype);
+      std::optional<Subject> subject =
+          check.subjects == Subject::kPathShape ? LoadPathShape(parts[1], *dtype, settings_.seed)
+          : check.subjects == Subject::kModel   ? LoadModelCalls(parts[1], *dtype, settings_)
+                                                : library_.Load(check.subjects, parts[1], *dtype);
       if (!subject) continue;
       planner_ = std::make_unique<TrialPlanner>(std::move(*subject), settings_);
       passes_plain_.clear();
@@ -88,9 +90,9 @@ std::optional<std::pair<Call, Verdict>> CaseRunner::RunTrial(const Check& check,
   if (plan.changes.empty()) {
     if (!request.reference_only)
       passes_plain_[{plan.sample, check.expect == Trial::kGradients}] = !verdict.finding;
-    if (verdict.cpu_raised && subject.kind == Subject::kOpInfo && check.expect == Trial::kResult) {
-      verdict.left_out = "cpu_reference_failed";
-    }
+    const bool should_run = subject.kind == Subject::kModel ||
+                            (subject.kind == Subject::kOpInfo && check.expect == Trial::kResult);
+    if (verdict.cpu_raised && should_run) verdict.left_out = "cpu_reference_failed";
   }
   // The large tier is for devices that have the memory.
   const Finding trouble = verdict.finding.value_or(Finding{.message = verdict.detail});

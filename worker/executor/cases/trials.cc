@@ -158,12 +158,19 @@ std::vector<TrialPlan> TrialPlanner::Plan(const Check& check, const Announce& an
   if (check.plain) {
     std::vector<size_t> all(subject_.samples.size());
     std::iota(all.begin(), all.end(), 0);
-    if (subject_.kind != Subject::kPathShape &&
-        (check.expect == Trial::kGradients || check.expect == Trial::kError)) {
+    if (subject_.kind == Subject::kModel) {
+      std::erase_if(all, [&](size_t sample) {
+        return subject_.samples[sample].differentiate.empty() ==
+               (check.expect == Trial::kGradients);
+      });
+    } else if (subject_.kind != Subject::kPathShape &&
+               (check.expect == Trial::kGradients || check.expect == Trial::kError)) {
       std::erase_if(all, [&](size_t sample) { return IsBulky(subject_.samples[sample].call); });
     }
-    // Primitives and random calls are few, and each was written for its own reason.
-    const bool capped = subject_.kind != Subject::kPrimitive && subject_.kind != Subject::kRandom;
+    // Primitives and random calls are few, and each was written for its own reason. A model needs
+    // every one of its calls.
+    const bool capped = subject_.kind != Subject::kPrimitive && subject_.kind != Subject::kRandom &&
+                        subject_.kind != Subject::kModel;
     for (const size_t sample :
          ChooseSamples(subject_.samples, all, capped ? SampleCap(check) : 0, true)) {
       plans.push_back({subject_.samples[sample].name, sample});
@@ -184,6 +191,7 @@ std::optional<TrialPlan> TrialPlanner::Find(const Check& check, const std::strin
   if (found == subject_.samples.end() || parts.size() > 3) return std::nullopt;
   TrialPlan plan{name, static_cast<size_t>(found - subject_.samples.begin())};
   if (parts.size() == 1) return plan;
+  if (found->make && std::ranges::count(subject_.variable, plan.sample) == 0) return std::nullopt;
   for (const Variation* variation : check.variations) {
     const Changes changes = ChangesOf(check, *variation, plan.sample, announce);
     const auto change = std::ranges::find(changes, parts[1], &Change::name);
@@ -204,14 +212,16 @@ std::optional<TrialPlan> TrialPlanner::Find(const Check& check, const std::strin
 
 std::optional<Trial> TrialPlanner::Build(const Check& check, const std::string& case_id,
                                          const TrialPlan& plan) {
-  Trial trial{subject_.samples[plan.sample].call, check.expect,
-              Hash(Cat(case_id, '#', plan.name), settings_.seed)};
+  const Sample& sample = subject_.samples[plan.sample];
+  Trial trial{sample.call, check.expect, Hash(Cat(case_id, '#', plan.name), settings_.seed),
+              sample.differentiate};
   trial.derivative = check.derivative;
-  trial.max_bytes = std::max(trial.max_bytes, subject_.max_bytes);
   if (plan.variation != nullptr) {
     trial.call = *prepared_[plan.sample].call;
-  } else if (!SizeTargets(trial)) {
-    return std::nullopt;
+  } else {
+    if (sample.make) trial.call = sample.make();
+    trial.max_bytes = std::max(trial.max_bytes, subject_.max_bytes);
+    if (!SizeTargets(trial)) return std::nullopt;
   }
   Rng rng(Mix(trial.seed));
   for (size_t i = 0; i < plan.changes.size(); ++i) {

@@ -285,7 +285,7 @@ Outcome Execute(const Trial& trial, const Side& side) {
   std::optional<DrawWatch> draws;
   if (side.device == nullptr && call.op->seeded) draws.emplace(trial.seed);
   const auto run = [&] {
-    const FallbackWatch watch(device, outcome.execution);
+    const FallbackWatch watch(device, outcome.execution, outcome.fallbacks);
     std::optional<CallCapture> capture;
     if (side.calls != nullptr) capture.emplace(device, *side.calls);
     if (trial.expect == Trial::kGradients) {

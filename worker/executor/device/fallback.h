@@ -10,13 +10,14 @@ namespace torchcts {
 // dispatcher for a kernel would not tell: a backend may register its fallback as one.
 class FallbackWatch {
  public:
-  FallbackWatch(c10::Device device, Outcome::Execution& verdict);
+  FallbackWatch(c10::Device device, Outcome::Execution& verdict, std::set<std::string>& overloads);
   ~FallbackWatch();
   FallbackWatch(const FallbackWatch&) = delete;
   FallbackWatch& operator=(const FallbackWatch&) = delete;
 
  private:
   Outcome::Execution& verdict_;
+  std::set<std::string>& overloads_;
   uint64_t callback_ = 0;
 };
 

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,8 @@ struct Outcome {
   // On CPU: it drew random numbers.
   bool random = false;
   enum Execution { kNative, kUnknown, kFallback } execution = kNative;
+  // The overloads that the device handed to the CPU.
+  std::set<std::string> fallbacks;
 };
 
 // For an exception of that type, as Python names it.

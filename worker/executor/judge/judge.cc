@@ -70,7 +70,9 @@ Verdict JudgeError(const Trial& trial, const Outcome& reference, const Bench& be
   }
   if (bench.reference_only) return LeaveOut("cpu_not_applicable", "the device was not asked");
   const Outcome actual = RunOnDevice(trial, bench, {});
-  Verdict verdict{.execution = actual.execution, .device_raised = actual.error.has_value()};
+  Verdict verdict{.execution = actual.execution,
+                  .fallbacks = actual.fallbacks,
+                  .device_raised = actual.error.has_value()};
   if (!actual.error) {
     verdict.finding = {"missing_error",
                        Cat("it did not raise; CPU says: ", reference.error->message)};
@@ -95,7 +97,8 @@ bool CpuSharesTheFault(const Trial& trial, const Outcome& reference, const Outco
   if (Assess(trial, cpu, actual, bench.settings).findings.empty()) return true;
   // A CPU kernel that reads what it should not is wrong in another way each time.
   const Outcome again = Execute(trial, {.keep_layouts = true, .flavour = 1});
-  return again.error || !Assess(trial, cpu, again, bench.settings).findings.empty();
+  const Assessment change = Assess(trial, cpu, again, bench.settings);
+  return !change.findings.empty() || change.undefined;
 }
 
 std::optional<Finding> JudgeRandomBehaviour(const Trial& trial, const Outcome& reference,
@@ -133,6 +136,7 @@ Verdict JudgeSlopes(const Trial& trial, const Outcome& reference, const Bench& b
   const Outcome actual = RunOnDevice(trial, bench, {});
   Verdict verdict{.finding = actual.error ? actual.error : actual.damage,
                   .execution = actual.execution,
+                  .fallbacks = actual.fallbacks,
                   .device_raised = actual.error.has_value()};
   if (!verdict.finding && actual.outputs.empty()) {
     verdict.finding = {"wrong_value", "no result requires a gradient"};
@@ -221,6 +225,7 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
   Assessment assessment = Assess(trial, reference, actual, bench.settings);
   Verdict verdict{.precision = assessment.precision,
                   .execution = actual.execution,
+                  .fallbacks = actual.fallbacks,
                   .device_raised = actual.error.has_value()};
   if (!assessment.findings.empty()) {
     Finding finding = Summarise(assessment.findings);

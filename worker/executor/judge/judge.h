@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "worker/executor/base/progress.h"
@@ -21,6 +22,7 @@ struct Verdict {
   std::optional<Finding> finding;
   Precision precision;
   Outcome::Execution execution = Outcome::kNative;
+  std::set<std::string> fallbacks;
   // The device raised, as it should or not, and may be unfit for more work.
   bool device_raised = false;
   bool out_of_memory = false;

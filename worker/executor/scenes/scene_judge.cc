@@ -117,7 +117,7 @@ Verdict JudgeAct(const Scenario& scenario, const Play& play, const Scene::Setup&
   Record actual;
   bench.progress.Enter(TrialStage::kDevice);
   {
-    const FallbackWatch watch(bench.device.get(), verdict.execution);
+    const FallbackWatch watch(bench.device.get(), verdict.execution, verdict.fallbacks);
     actual = Perform(play, setup);
   }
   bench.progress.Enter(TrialStage::kReference);

@@ -143,6 +143,17 @@ void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rn
   }
 }
 
+void GiveStructure(Call& call, Rng& rng) {
+  constexpr int64_t kLargestKept = 16;  // A recording has the values of smaller ones.
+  for (int i = 0; i < std::ssize(call.operands); ++i) {
+    Operand& operand = call.operands[i];
+    if (FillOf(call, i).empty() || operand.values.numel() <= kLargestKept) continue;
+    operand.values = Refilled(operand.values, operand.values.sizes(), FillOf(call, i), rng);
+    if (operand.layout && std::ranges::count(operand.layout->strides, 0) > 0)
+      operand.layout.reset();
+  }
+}
+
 std::vector<int> FreeOperands(const Call& call) {
   std::vector<int> operands = call.DataOperands();
   std::erase_if(operands,

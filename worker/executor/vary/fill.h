@@ -13,6 +13,9 @@ namespace torchcts {
 // element down.
 void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rng);
 
+// Gives each large input that has a Rule::kFill new values by that rule.
+void GiveStructure(Call& call, Rng& rng);
+
 // Well conditioned at any size, with distinct eigenvalues.
 at::Tensor DominantMatrices(c10::IntArrayRef sizes, Dtype dtype, bool hermitian, Rng& rng);
 

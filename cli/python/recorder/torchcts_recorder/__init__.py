@@ -1,0 +1,1 @@
+"""Records the operator calls of a script. docs/recordings.md says what is kept."""

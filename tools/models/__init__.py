@@ -1,0 +1,1 @@
+"""Small models of common architectures, whose recordings are packaged."""
