@@ -17,6 +17,7 @@ struct Handlers {
   absl::Mutex mutex;
   std::function<void()> once;
   std::function<void(int)> relay;
+  bool interrupted = false;
 };
 
 Handlers& TheHandlers() {
@@ -34,6 +35,7 @@ void Handle(int signal) {
   const absl::MutexLock lock(handlers.mutex);
   if (handlers.relay) return handlers.relay(signal);
   if (!handlers.once) _exit(kExitInterrupted);
+  handlers.interrupted = true;
   // The handler may have to wait, and the second interrupt must not.
   std::thread(std::exchange(handlers.once, nullptr)).detach();
 }
@@ -49,6 +51,11 @@ void CatchInterrupts() {
 void RelayInterrupts(std::function<void(int)> relay) {
   const absl::MutexLock lock(TheHandlers().mutex);
   TheHandlers().relay = std::move(relay);
+}
+
+bool WasInterrupted() {
+  const absl::MutexLock lock(TheHandlers().mutex);
+  return TheHandlers().interrupted;
 }
 
 InterruptHandler::InterruptHandler(std::function<void()> on_interrupt) {

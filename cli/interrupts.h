@@ -12,6 +12,9 @@ void CatchInterrupts();
 // From here on each interrupt goes to `relay`, by its signal's number, and none ends the program.
 void RelayInterrupts(std::function<void(int)> relay);
 
+// Whether an InterruptHandler has had one.
+bool WasInterrupted();
+
 // While one exists, the first interrupt calls `on_interrupt` instead, on another thread.
 // One at a time.
 class InterruptHandler {

@@ -11,6 +11,7 @@
 #include "cli/compare/run_outcomes.h"
 #include "cli/older_results.h"
 #include "proto/shared/status.h"
+#include "proto/shared/text.h"
 #include "server/report/history.h"
 
 namespace torchcts {
@@ -45,24 +46,28 @@ absl::StatusOr<Newest> NewestResult(const fs::path& results_dir, std::string_vie
       " in ", results_dir.string(), "; run without it first, or give another --results-dir"));
 }
 
+bool IsCutShort(const RunOutcomes::Facts& facts) { return !facts.finished || facts.budget_spent; }
+
 bool IsSlice(const RunOutcomes::Facts& facts) {
   return facts.selection &&
-         (!facts.finished || !facts.selection->targets().empty() ||
+         (IsCutShort(facts) || !facts.selection->targets().empty() ||
           !facts.selection->keyword().empty() || !facts.selection->recordings().empty());
 }
 
-// The newest first, back to a run that was no slice: trying one fix must not forget the rest.
+// The newest first, back to one that is not `partial`: trying one fix must not forget the rest.
 absl::StatusOr<std::vector<RunOutcomes>> RecentResults(const fs::path& results_dir,
-                                                       std::string_view device, Console& console) {
+                                                       std::string_view device,
+                                                       bool (*partial)(const RunOutcomes::Facts&),
+                                                       Console& console) {
   ASSIGN_OR_RETURN(Newest newest, NewestResult(results_dir, device));
   std::vector<RunOutcomes> runs;
   runs.push_back(std::move(newest.run));
   for (const fs::path& file : OlderResults(newest.latest, runs[0].facts().path, kEarlierResults)) {
-    if (!IsSlice(runs.back().facts())) break;
+    if (!partial(runs.back().facts())) break;
     absl::StatusOr<RunOutcomes> run = RunOutcomes::Read(file);
     if (!run.ok()) {
       console.Print(
-          absl::StrCat("warning: ", run.status().message(), "; --last-failed leaves it out"),
+          absl::StrCat("warning: ", run.status().message(), "; its failures are left out"),
           Color::kYellow);
     } else if (run->facts().ours) {
       runs.push_back(*std::move(run));
@@ -107,7 +112,8 @@ Failures OpenFailures(std::span<RunOutcomes> runs) {
 
 absl::Status SelectLastFailures(const fs::path& results_dir, std::string_view device,
                                 Console& console, v1::Selection& selection) {
-  ASSIGN_OR_RETURN(std::vector<RunOutcomes> runs, RecentResults(results_dir, device, console));
+  ASSIGN_OR_RETURN(std::vector<RunOutcomes> runs,
+                   RecentResults(results_dir, device, IsSlice, console));
   const auto [failures, dtypes] = OpenFailures(runs);
   if (selection.dtypes().empty()) selection.mutable_dtypes()->Assign(dtypes.begin(), dtypes.end());
   if (const auto& newest = runs.front().facts().selection; newest && selection.recordings().empty())
@@ -138,6 +144,17 @@ absl::Status SelectLastFailures(const fs::path& results_dir, std::string_view de
   console.Print(
       absl::StrCat("Rerunning ", Plural(selection.targets_size(), "failure"), " of ", source));
   return absl::OkStatus();
+}
+
+void PutFailuresFirst(const fs::path& results_dir, std::string_view device, Console& console,
+                      v1::RunSpec& spec) {
+  constexpr int kMaxFirstCases = 5000;  // A submission has a limit.
+  absl::StatusOr<std::vector<RunOutcomes>> runs =
+      RecentResults(results_dir, device, IsCutShort, console);
+  if (!runs.ok()) return;
+  for (const auto& [id, info] : OpenFailures(*runs).cases) {
+    if (spec.first_cases_size() < kMaxFirstCases) spec.add_first_cases(ValidUtf8(id));
+  }
 }
 
 }  // namespace torchcts

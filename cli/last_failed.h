@@ -15,4 +15,8 @@ namespace torchcts {
 absl::Status SelectLastFailures(const std::filesystem::path& results_dir, std::string_view device,
                                 Console& console, v1::Selection& selection);
 
+// Has the run begin with the failures of the last one on `device`, if there is one.
+void PutFailuresFirst(const std::filesystem::path& results_dir, std::string_view device,
+                      Console& console, v1::RunSpec& spec);
+
 }  // namespace torchcts

@@ -10,10 +10,23 @@
 #include "cli/interrupts.h"
 #include "cli/plan_listing.h"
 #include "cli/run_follower.h"
+#include "cli/watch.h"
 
 namespace torchcts {
 
+int RunRequestToEnd(const RunOptions& options, const Request& request, absl::Time started,
+                    Console& console) {
+  RunFollower follower(options, request, started, console);
+  if (const absl::Status read = follower.ReadBaseline(); !read.ok()) return RefuseRequest(read);
+  const v1::RunEnd end = CarryOutRequest(request, console, follower);
+  // A first Ctrl-C that comes this late has nothing left to cancel, and must not lose the results.
+  std::optional<InterruptHandler> late_interrupt;
+  if (!WasInterrupted()) late_interrupt.emplace([] {});
+  return follower.Finish(end, absl::Now());
+}
+
 int RunCases(const RunOptions& options) {
+  if (options.watch || !options.watch_paths.empty()) return WatchCases(options);
   if (options.collect_only || options.show_skips || options.audit_crash_rules) {
     return ListPlan(options);
   }
@@ -22,13 +35,7 @@ int RunCases(const RunOptions& options) {
   const absl::StatusOr<Request> request = MakeRequest(options, console);
   const absl::Status status = request.ok() ? CheckOutputs(options) : request.status();
   if (!status.ok()) return RefuseRequest(status);
-  RunFollower follower(options, *request, started, console);
-  if (const absl::Status read = follower.ReadBaseline(); !read.ok()) return RefuseRequest(read);
-  const v1::RunEnd end = CarryOutRequest(*request, console, follower);
-  // A first Ctrl-C that comes this late has nothing left to cancel, and must not lose the results.
-  std::optional<InterruptHandler> late_interrupt;
-  if (end.outcome() != v1::RunEnd::OUTCOME_CANCELLED) late_interrupt.emplace([] {});
-  return follower.Finish(end, absl::Now());
+  return RunRequestToEnd(options, *request, started, console);
 }
 
 void AddRunCommand(CLI::App& app, int& exit_code) {

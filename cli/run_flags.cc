@@ -80,6 +80,8 @@ void AddRequestFlags(CLI::App& command, RunOptions& options) {
 
   AddSwitch(command, kRunning, "-x,--exitfirst", options.exit_first, "Stop at the first failure");
   AddValue(command, kRunning, "--maxfail", "N", options.max_failures, "Stop after N failed cases");
+  AddValue(command, kRunning, "--budget", "TIME", options.budget,
+           "Run the most telling cases first, and begin none after this long: 90s, 5m, 1h30m");
   AddValue(command, kRunning, "--subprocess-timeout", "SECONDS", options.trial_timeout,
            "The limit on one trial. Default: 120");
   AddValue(command, kRunning, "--shrink-time", "SECONDS", options.shrink_time,
@@ -142,6 +144,12 @@ void AddRunFlags(CLI::App& command, RunOptions& options) {
   AddOutputFlags(command, options);
   AddSwitch(command, kSelection, "--last-failed,--lf", options.last_failed,
             "Only the cases that failed when they last ran");
+  AddSwitch(command, kRunning, "--failed-first,--ff", options.failed_first,
+            "Begin with the cases that failed in the last run");
+  AddSwitch(command, kRunning, "--watch", options.watch,
+            "Run again whenever the backend's files change, failures first");
+  AddList(command, kRunning, "--watch-path", "PATH", options.watch_paths,
+          "Watch this file or folder too. Repeatable");
   AddValue(command, kBackend, "--backend-library", "FILE", options.backend_library,
            "A shared library that registers the backend");
   AddSwitch(command, kBackend, "--non-interactive", options.non_interactive,

@@ -228,13 +228,16 @@ absl::Status RunFollower::ApplyBaseline() {
 }
 
 int RunFollower::Finish(const v1::RunEnd& end, absl::Time now) {
-  run_.facts().end = end;
+  run_.SetEnd(end);
   const bool keep = HasSomethingToKeep();
   if (run_.scorecard().total.results() > 0) PrintFindings(run_, console_);
   absl::Status written = ApplyBaseline();
   if (keep) written.Update(WriteArtifacts(now));
   // Also for a run that never began, or CI would show the file that an earlier run left.
   written.Update(WriteJunitFile(now));
+  if (end.outcome() == v1::RunEnd::OUTCOME_BUDGET_SPENT && end.exit_code() == kExitOk) {
+    console_.Print(absl::StrCat("Not all was tested: ", end.message()), Color::kYellow);
+  }
   Conclude(end);
   if (!written.ok()) Complain(written.message(), kExitInternal);
   const std::optional<BaselineVerdict>& verdict = run_.facts().baseline;

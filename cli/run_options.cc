@@ -56,6 +56,17 @@ absl::StatusOr<double> Positive(std::string_view flag, const std::optional<std::
   return BadValue(flag, *text, "a number above 0");
 }
 
+// 0 for a flag that was not given.
+absl::StatusOr<double> Seconds(std::string_view flag, const std::optional<std::string>& text) {
+  if (!text) return 0;
+  absl::Duration time;
+  if (absl::ParseDuration(absl::AsciiStrToLower(*text), &time) && time > absl::ZeroDuration() &&
+      time < absl::InfiniteDuration()) {
+    return absl::ToDoubleSeconds(time);
+  }
+  return BadValue(flag, *text, "a time with its unit, such as 90s, 5m or 1h30m");
+}
+
 // Its place among `names`.
 absl::StatusOr<int> Choice(std::string_view flag, std::string_view text, Names names) {
   for (int i = 0; i < std::ssize(names); ++i) {
@@ -130,6 +141,8 @@ absl::StatusOr<v1::RunSpec> MakeSpec(const RunOptions& options) {
   ASSIGN_OR_RETURN(const int max_failures, Whole("--maxfail", options.max_failures.value_or("0"), 0,
                                                  std::numeric_limits<int>::max()));
   spec.set_max_failures(options.exit_first ? 1 : max_failures);
+  ASSIGN_OR_RETURN(const double budget, Seconds("--budget", options.budget));
+  spec.set_budget_seconds(budget);
   ASSIGN_OR_RETURN(const double timeout, Positive("--subprocess-timeout", options.trial_timeout));
   spec.set_trial_timeout_seconds(timeout);
   if (options.shrink_time) {
@@ -249,8 +262,10 @@ absl::StatusOr<ManifestFile> FindManifest(const RunOptions& options, v1::RunSpec
 }
 
 absl::StatusOr<Manifest> LoadManifest(const RunOptions& options, Console& console,
-                                      v1::RunSpec& spec) {
+                                      Request& request) {
+  v1::RunSpec& spec = request.spec;
   ASSIGN_OR_RETURN(const ManifestFile file, FindManifest(options, spec));
+  if (!file.is_default && options.stored_manifest.empty()) request.manifest_file = file.path;
   absl::StatusOr<Manifest> manifest = ParseManifest(file.json);
   if (!manifest.ok()) {
     return absl::InvalidArgumentError(
@@ -293,7 +308,7 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
     return absl::InvalidArgumentError(
         "--backend-library cannot be used with --server; give it to torchcts-worker instead");
   }
-  ASSIGN_OR_RETURN(const Manifest manifest, LoadManifest(options, console, request.spec));
+  ASSIGN_OR_RETURN(const Manifest manifest, LoadManifest(options, console, request));
   request.show_traceback = request.spec.show_traceback() || manifest.show_traceback;
 
   const std::string& device = request.spec.device();
@@ -309,6 +324,9 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
   if (options.last_failed) {
     RETURN_IF_ERROR(SelectLastFailures(options.results_dir, request.service.worker.device, console,
                                        *request.spec.mutable_selection()));
+  }
+  if (options.failed_first || options.watch || !options.watch_paths.empty() || options.budget) {
+    PutFailuresFirst(options.results_dir, request.service.worker.device, console, request.spec);
   }
   RETURN_IF_ERROR(AttachRecordings(request.spec));
   request.rerun_flags = RerunFlags(options, request.spec);

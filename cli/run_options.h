@@ -3,6 +3,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,10 @@ struct RunOptions {
   std::optional<std::string> level_range;
   PathShapeOptions path_shapes;
   bool last_failed = false;
+  bool failed_first = false;
+  std::optional<std::string> budget;
+  bool watch = false;
+  std::vector<std::string> watch_paths;
 
   std::string device;
   std::string manifest;
@@ -90,6 +95,8 @@ struct Request {
   ServiceOptions service;
   // See RunFacts.
   std::vector<std::string> rerun_flags;
+  // Empty for a stored manifest, and for the default one.
+  std::filesystem::path manifest_file;
   // By flag or by the manifest.
   bool show_traceback = false;
   bool may_prompt = false;

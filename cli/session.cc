@@ -108,6 +108,10 @@ class Session {
 
   void Tick(absl::Time now) {
     observer_.OnTick(now);
+    if (options_.is_outdated && options_.is_outdated()) {
+      Stop(MakeEnding(v1::RunEnd::OUTCOME_CANCELLED, kExitInterrupted,
+                      "the run was cancelled, since a watched file changed"));
+    }
     if (!activity_.text().empty()) {
       const double share = activity_.total() > 0 ? static_cast<double>(activity_.done()) /
                                                        static_cast<double>(activity_.total())

@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 #include <absl/time/time.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct ServiceOptions {
   // These are for a named coordinator. Empty: a new id, and no wheel.
   std::string request_id;
   std::string wheel;
+  // If set, it is asked several times a second, and true cancels the run.
+  std::function<bool()> is_outdated;
 };
 
 Submission MakeSubmission(const v1::RunSpec& spec, const ServiceOptions& service);

@@ -47,4 +47,8 @@ add_executable(lab-load bench/lab_load.cc)
 target_link_libraries(lab-load PRIVATE agent store cli11)
 target_compile_options(lab-load PRIVATE -O2)
 
+# `./dev bench fuzz` takes its flags from here, and compiles it with clang.
+add_library(fuzz_parsers OBJECT bench/fuzz_parsers.cc)
+target_link_libraries(fuzz_parsers PRIVATE compare page)
+
 add_subdirectory(sim)

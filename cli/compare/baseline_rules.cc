@@ -63,7 +63,8 @@ BaselineVerdict CompareWithKnown(const KnownFailures& known, RunOutcomes& run) {
 }
 
 int ExitCodeUnderBaseline(const BaselineVerdict& verdict, const v1::RunEnd& end) {
-  const bool completed = end.outcome() == v1::RunEnd::OUTCOME_COMPLETED;
+  const bool completed = end.outcome() == v1::RunEnd::OUTCOME_COMPLETED ||
+                         end.outcome() == v1::RunEnd::OUTCOME_BUDGET_SPENT;
   if (!completed && end.outcome() != v1::RunEnd::OUTCOME_NOTHING_SELECTED) return end.exit_code();
   if (!verdict.differences.empty()) return kExitFailed;
   const bool excused = completed && end.exit_code() == kExitFailed && verdict.known > 0;

@@ -19,8 +19,8 @@ namespace {
 using nlohmann::json;
 
 // The cases that these hold back wait for another flag, as deselected ones do.
-constexpr std::string_view kUnaskedReasons[] = {"covered_by_narrower_dtype",
-                                                "pending_backend_pack"};
+constexpr std::string_view kUnaskedReasons[] = {"covered_by_narrower_dtype", "pending_backend_pack",
+                                                kOverBudget};
 
 CaseOutcome::Kind KindOf(std::string_view status) {
   if (IsFailure(status)) return CaseOutcome::kFailed;
@@ -74,6 +74,10 @@ std::vector<std::string> PossibleOps(const v1::CaseInfo& info) {
     ops.emplace_back(name.substr(0, dot));
   }
   return ops;
+}
+
+bool WasBudgetSpent(const json& metadata) {
+  return TextField(metadata, "outcome") == OutcomeName(v1::RunEnd::OUTCOME_BUDGET_SPENT);
 }
 
 bool WantsWhole(const Selector::Choice& choice) {
@@ -151,6 +155,7 @@ absl::StatusOr<RunOutcomes> RunOutcomes::Read(const std::filesystem::path& path)
                       .pytorch_version = TextField(metadata, "pytorch_version"),
                       .selection = SelectionOf(metadata),
                       .finished = FlagField(metadata, "session_completed"),
+                      .budget_spent = WasBudgetSpent(metadata),
                       .ours = metadata.contains("result_format_version")},
                      std::move(recorded));
 }

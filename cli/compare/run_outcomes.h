@@ -61,6 +61,8 @@ class RunOutcomes {
     std::optional<v1::Selection> selection;
     // Every planned case has its result.
     bool finished = false;
+    // It left cases out for --budget.
+    bool budget_spent = false;
     // Its ids are ours, and not TorchCTS's.
     bool ours = true;
   };

@@ -185,13 +185,27 @@ std::string ProcessExit::Describe() const {
 }
 
 absl::StatusOr<std::unique_ptr<Process>> Process::Spawn(const ProcessOptions& options) {
+  return Watch([&] { return Launch(options); });
+}
+
+absl::StatusOr<std::unique_ptr<Process>> Process::Adopt(int pid) {
+  return Watch([pid]() -> absl::StatusOr<int> {
+    absl::MutexLock lock(AllChildren().mu);
+    if (AllChildren().closed) return absl::CancelledError("shutting down");
+    AllChildren().owned.insert(pid);
+    return pid;
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Process>> Process::Watch(
+    const std::function<absl::StatusOr<int>()>& launch) {
   signal(SIGCHLD, SIG_DFL);  // If it came to us ignored, exit statuses would be thrown away.
   auto state = std::make_shared<State>();
   ASSIGN_OR_RETURN(state->exit_pipe, MakePipe());
   // The parent-death signal fires when the spawning thread ends, so that thread is the one that
   // waits for the child.
-  std::thread([state, &options] {
-    state->pid = Launch(options);
+  std::thread([state, &launch] {
+    state->pid = launch();
     state->launched.Notify();
     if (!state->pid.ok()) return;
     state->exit = AwaitExit(*state->pid);

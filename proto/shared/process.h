@@ -52,6 +52,8 @@ class Process {
  public:
   // The error names the program.
   static absl::StatusOr<std::unique_ptr<Process>> Spawn(const ProcessOptions& options);
+  // For a child that came to us through AdoptOrphans(), and leads its own group.
+  static absl::StatusOr<std::unique_ptr<Process>> Adopt(int pid);
 
   // Kills the group, waits a few seconds, then lets go: a process stuck in a driver may never die.
   ~Process();
@@ -68,6 +70,8 @@ class Process {
 
  private:
   struct State;
+  static absl::StatusOr<std::unique_ptr<Process>> Watch(
+      const std::function<absl::StatusOr<int>()>& launch);
   explicit Process(std::shared_ptr<State> state);
   std::shared_ptr<State> state_;
 };

@@ -61,6 +61,7 @@ absl::Status ResolveLevels(const Manifest& manifest, v1::Selection& selection) {
 void CheckLimits(const v1::RunSpec& spec, std::vector<std::string>& problems) {
   const std::pair<std::string_view, double> limits[] = {
       {"--maxfail", spec.max_failures()},
+      {"--budget", spec.budget_seconds()},
       {"--subprocess-timeout", spec.trial_timeout_seconds()},
       {"--max-tensor-size", spec.max_tensor_size_mb()},
       {"--max-device-memory", spec.max_device_memory_mb()},

@@ -99,6 +99,7 @@ absl::Status WriteJunit(const RunRecord& run, absl::Time now, std::ostream& out)
   const Counts& total = run.scorecard().total;
   // A run that failed with no failure to show, or that left cases undone without being asked to.
   const bool cut_short = facts.end.outcome() != v1::RunEnd::OUTCOME_COMPLETED &&
+                         facts.end.outcome() != v1::RunEnd::OUTCOME_BUDGET_SPENT &&
                          facts.end.outcome() != v1::RunEnd::OUTCOME_STOPPED_EARLY;
   const bool run_error = cut_short || (facts.end.exit_code() != 0 && total.bad() == 0);
   const int extra = run_error ? 1 : 0;

@@ -76,6 +76,10 @@ std::string Standing(const json& metadata) {
     return absl::StrCat(out, "**This run did not finish, so its results are partial.** ",
                         MarkdownCode(TextField(metadata, "outcome_message")), "\n\n");
   }
+  if (TextField(metadata, "outcome") == OutcomeName(v1::RunEnd::OUTCOME_BUDGET_SPENT)) {
+    absl::StrAppend(&out, "**Not all was tested.** ",
+                    MarkdownCode(TextField(metadata, "outcome_message")), "\n\n");
+  }
   const json& assertion = Field(metadata, "backend_manifest_assertion");
   const int claimed = CountField(assertion, "asserted_test_count");
   const int runnable = CountField(assertion, "total_runnable_test_count");

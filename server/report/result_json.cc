@@ -138,6 +138,7 @@ class RecordWriter {
     if (planned.has_isolation()) Isolation(planned.isolation());
     Nulls({"schema", "strategy", "strategy_family", "sample_descriptor"});
     out_.Key("duration_ms").Real(result.duration_ms());
+    out_.Key("operator_ms").Real(result.operator_ms());
     out_.Key("last_tested").String(Timestamp(finished));
     out_.Key("worker").StringOrNull(run_.facts().run_id.empty() ? "" : result.worker());
     out_.Close('}');

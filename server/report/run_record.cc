@@ -34,6 +34,22 @@ absl::StatusOr<const v1::PlannedCase*> RunRecord::AddResult(const v1::CaseResult
   return planned;
 }
 
+std::vector<const v1::PlannedCase*> RunRecord::SetEnd(const v1::RunEnd& end) {
+  facts_.end = end;
+  std::vector<const v1::PlannedCase*> left;
+  if (end.outcome() != v1::RunEnd::OUTCOME_BUDGET_SPENT) return left;
+  for (v1::PlannedCase& planned : plan_) {
+    if (awaited_.erase(planned.info().id()) == 0) continue;
+    planned.set_disposition(v1::PlannedCase::DISPOSITION_FILTERED);
+    planned.set_reason(kOverBudget);
+    planned.set_detail("--budget was spent before its turn");
+    scorecard_.Add(NotRunRecord(planned));
+    left.push_back(&planned);
+  }
+  over_budget_ += std::ssize(left);
+  return left;
+}
+
 absl::Status RunRecord::ForEachResult(ResultVisitor visit) const {
   auto finished = finished_.begin();
   v1::CaseResult result;
@@ -56,6 +72,7 @@ int64_t RunRecord::deselected() const {
 
 bool RunRecord::finished() const {
   return facts_.end.outcome() == v1::RunEnd::OUTCOME_COMPLETED ||
+         facts_.end.outcome() == v1::RunEnd::OUTCOME_BUDGET_SPENT ||
          facts_.end.outcome() == v1::RunEnd::OUTCOME_NOTHING_SELECTED;
 }
 

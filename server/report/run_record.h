@@ -55,12 +55,15 @@ class RunRecord {
   // Returns the result's case. Internal if the plan does not await this result.
   absl::StatusOr<const v1::PlannedCase*> AddResult(const v1::CaseResult& result, absl::Time now);
 
+  // Returns the cases that a spent budget left out, which now count as not run.
+  std::vector<const v1::PlannedCase*> SetEnd(const v1::RunEnd& end);
+
   const std::deque<v1::PlannedCase>& plan() const { return plan_; }
   // In the order of their arrival.
   absl::Status ForEachResult(ResultVisitor visit) const;
   const Scorecard& scorecard() const { return scorecard_; }
 
-  int64_t cases_to_run() const { return std::ssize(finished_) + unfinished(); }
+  int64_t cases_to_run() const { return std::ssize(finished_) + unfinished() + over_budget_; }
   int64_t unfinished() const { return std::ssize(awaited_); }
   int64_t deselected() const;
   // It came to its end by itself.
@@ -80,6 +83,7 @@ class RunRecord {
   absl::flat_hash_map<std::string_view, const v1::PlannedCase*> awaited_;
   // One for each entry of results_.
   std::vector<Finished> finished_;
+  int64_t over_budget_ = 0;
   Spool results_;
   Scorecard scorecard_;
 };

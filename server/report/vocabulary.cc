@@ -121,6 +121,7 @@ std::string_view ReasonGroup(std::string_view reason) {
       {"device_count", "manifest"},
       {"resource_limit", "manifest"},
       {"semantic_level_", "selection"},
+      {kOverBudget, "selection"},
       {"opinfo_no_selected_cases", "selection"},
       {"path_shape_no_selected_cases", "selection"},
       {"backend_gate_mismatch", "selection"},

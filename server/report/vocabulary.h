@@ -12,6 +12,9 @@
 
 namespace torchcts {
 
+// The reason of a case whose turn did not come within --budget.
+inline constexpr std::string_view kOverBudget = "over_budget";
+
 // "PASS", "FAIL", "SKIP", and "ERROR" for anything else.
 std::string_view StatusName(v1::Status status);
 // Any status but PASS and SKIP, so that one we do not know never counts as good.

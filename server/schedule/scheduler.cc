@@ -102,6 +102,12 @@ size_t Scheduler::UnfinishedCases(const std::string& run_id) const {
   return GetRun(run_id).cases->unfinished();
 }
 
+bool Scheduler::WindDown(const std::string& run_id) {
+  Run& run = GetRun(run_id);
+  if (!run.cases->closed()) run.cases->Close();
+  return run.held == 0 && !run.HasWork();
+}
+
 void Scheduler::Release(const std::string& worker_id) {
   if (const auto place = members_.find(worker_id); place != members_.end()) HandBack(place->second);
 }
@@ -183,8 +189,10 @@ void Scheduler::Decline(const std::string& worker_id, const std::string& why) {
 bool Scheduler::ShouldYield(const std::string& worker_id, absl::Time now) const {
   const Member& member = members_.at(worker_id);
   const Lease& lease = *member.lease;
-  if (lease.chore || now - lease.began < 2 * options_.shard_length) return false;
+  if (lease.chore) return false;
   const Run& run = GetRun(lease.run_id);
+  if (run.cases->closed()) return true;
+  if (now - lease.began < 2 * options_.shard_length) return false;
   if (run.cases->Unfinished(lease.cases).size() < 2) return false;
   if (run.fitting > run.held || holds_.contains(member.worker.name())) return true;
   return std::ranges::any_of(runs_, [&](const Run& other) {

@@ -99,6 +99,8 @@ class Scheduler {
   // False if the case already had a result.
   bool MarkDone(const std::string& run_id, int index, double milliseconds = 0);
   size_t UnfinishedCases(const std::string& run_id) const;
+  // The run begins no more cases. True once those that it has begun are done, so call it again.
+  bool WindDown(const std::string& run_id);
 
   // Requeues what is unfinished of the worker's lease, at no charge.
   void Release(const std::string& worker_id);
@@ -111,7 +113,7 @@ class Scheduler {
   void FinishChore(const std::string& worker_id, absl::Time now);
   // Releases the worker's lease, and keeps it out of that run.
   void Decline(const std::string& worker_id, const std::string& why);
-  // Whether the worker should hand back the rest of an overdue shard, or stop for a drain.
+  // Whether the worker should hand back the rest of an overdue or unwanted shard.
   bool ShouldYield(const std::string& worker_id, absl::Time now) const;
 
   // The shards that were handed out or ended since the last call, by worker.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace torchcts {
 namespace {
@@ -82,6 +83,7 @@ bool ShardQueue::MarkDone(int index, double milliseconds) {
 
 void ShardQueue::HandBack(std::span<const int> shard) {
   std::vector<int> rest = Unfinished(shard);
+  if (closed_ && rest.size() > 1) rest.resize(1);
   for (int index : rest) queued_cost_ += costs_[index];
   if (!rest.empty()) requeued_.push_front(std::move(rest));
 }
@@ -93,6 +95,16 @@ bool ShardQueue::Lose(std::span<const int> shard, int max_losses) {
     queued_cost_ += costs_[index];
   }
   return false;
+}
+
+void ShardQueue::Close() {
+  closed_ = true;
+  groups_.clear();
+  by_cost_.clear();
+  queued_cost_ = 0;
+  for (const std::vector<int>& shard : std::exchange(requeued_, {})) {
+    HandBack(shard);
+  }
 }
 
 std::vector<int> ShardQueue::TakeRequeued(int64_t budget) {

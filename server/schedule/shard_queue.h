@@ -42,6 +42,14 @@ class ShardQueue {
   // true, and does not requeue, if the shard was one case that has now lost `max_losses` workers.
   bool Lose(std::span<const int> shard, int max_losses);
 
+  // From now on no case begins before its turn, however costly it is.
+  void KeepOrder() { by_cost_.clear(); }
+
+  // Drops the cases that nobody has taken. Of a shard that comes back from now on, only the case
+  // that was next is kept, since it may have been begun.
+  void Close();
+  bool closed() const { return closed_; }
+
   std::vector<int> Unfinished(std::span<const int> cases) const;
   // Cases with no result.
   size_t unfinished() const { return unfinished_; }
@@ -67,6 +75,7 @@ class ShardQueue {
   std::vector<bool> done_;
   std::vector<int> losses_;
   size_t unfinished_ = 0;
+  bool closed_ = false;
   // Over the latest results. They start as a cautious guess.
   double measured_cost_ = 100;
   double measured_milliseconds_ = 100;

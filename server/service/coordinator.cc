@@ -3,10 +3,12 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include "proto/shared/clock.h"
 #include "proto/shared/log.h"
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "proto/shared/version.h"
+#include "server/plan/order.h"
 #include "server/service/verdict.h"
 
 namespace torchcts {
@@ -92,10 +94,15 @@ absl::Status Coordinator::Resume(StoredRun stored, std::span<const v1::StoredLea
   run->submitted = std::move(stored.info);
   run->detached = stored.detached;
   run->pins = std::move(stored.pins);
+  absl::Time planned, last;
   while (true) {
     ASSIGN_OR_RETURN(const auto events, store_.ReadEvents(run->id, run->saved_sequence));
     if (events.empty()) break;
-    for (const v1::WatchRunResponse& event : events) run->ledger.Apply(event);
+    for (const v1::WatchRunResponse& event : events) {
+      run->ledger.Apply(event);
+      last = FromProto(event.time());
+      if (event.has_plan_summary()) planned = last;
+    }
   }
   run->feed.Resume(run->saved_sequence);
   run->begun = run->ledger.planned();
@@ -110,7 +117,7 @@ absl::Status Coordinator::Resume(StoredRun stored, std::span<const v1::StoredLea
       leased.insert(leased.end(), lease.cases().begin(), lease.cases().end());
       scheduler_.Restore(lease, options_.clock());
     }
-    scheduler_.SetCases(run->id, run->ledger.MakeQueue(leased));
+    QueueCases(*run, leased, last - planned);
   }
   LogInfo(absl::StrFormat("run %s resumed with %d results", run->id, run->ledger.finished()));
   if (!request.ok()) {
@@ -224,9 +231,10 @@ void Coordinator::TakeSteps(const RunPtr& run) {
     if (!std::exchange(run->plan_requested, true)) RequestPlan(run);
     if (run->plan.empty() || (request.probe && !ledger.probed())) return;
     for (v1::WatchRunResponse& event : std::exchange(run->plan, {})) Emit(*run, std::move(event));
-    if (request.runs_cases()) scheduler_.SetCases(run->id, ledger.MakeQueue());
+    if (request.runs_cases()) QueueCases(*run, {}, absl::ZeroDuration());
   }
-  std::optional<RunEnd> end = Conclude(request, ledger);
+  const bool budget_spent = options_.clock() >= run->deadline && scheduler_.WindDown(run->id);
+  std::optional<RunEnd> end = Conclude(request, ledger, budget_spent);
   if (!end) return;
   if (request.spec.mode() != v1::RunSpec::MODE_COLLECT_CONTRACT ||
       end->outcome() != RunEnd::OUTCOME_COMPLETED) {
@@ -234,6 +242,19 @@ void Coordinator::TakeSteps(const RunPtr& run) {
   } else if (run->saved_sequence == ledger.sequence() &&
              !std::exchange(run->collection_requested, true)) {
     RequestCollection(run);  // It reads the results back from the store.
+  }
+}
+
+void Coordinator::QueueCases(Run& run, std::span<const int> leased, absl::Duration spent) {
+  const v1::RunSpec& spec = run.request.spec;
+  ShardQueue queue = run.ledger.MakeQueue(leased);
+  if (IsOrdered(spec)) queue.KeepOrder();
+  scheduler_.SetCases(run.id, std::move(queue));
+  if (spec.budget_seconds() > 0) {
+    // The clock counts whole milliseconds.
+    const absl::Duration budget =
+        absl::Trunc(absl::Seconds(spec.budget_seconds()), absl::Milliseconds(1));
+    run.deadline = options_.clock() + budget - spent;
   }
 }
 

@@ -137,6 +137,8 @@ class Coordinator {
     absl::Time unwatched_since;
     std::optional<absl::Time> lacking_since;
     absl::Time last_served;
+    // When its budget is spent.
+    absl::Time deadline = absl::InfiniteFuture();
   };
   using RunPtr = std::shared_ptr<Run>;
   using Committed = std::shared_future<absl::Status>;
@@ -156,6 +158,9 @@ class Coordinator {
   // Takes whatever steps the run is ready for. Call it after any change.
   void Advance(const RunPtr& run) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void TakeSteps(const RunPtr& run) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  // `spent` is what a restart finds used of its budget.
+  void QueueCases(Run& run, std::span<const int> leased, absl::Duration spent)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void WakeWorkers() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void CheckPatience(Run& run, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 

@@ -7,6 +7,7 @@
 #include "proto/shared/files.h"
 #include "proto/shared/status.h"
 #include "server/plan/isolation.h"
+#include "server/plan/order.h"
 #include "server/plan/planner.h"
 
 namespace torchcts {
@@ -52,6 +53,7 @@ absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
   RETURN_IF_ERROR(PlanIsolation(request.spec, device, packaged,
                                 absl::ToCivilDay(absl::Now(), absl::UTCTimeZone()), plan));
   costs.Revise(plan.cases);
+  OrderCases(request.spec, plan.cases);
   plan.summary.set_local_contract(contract != nullptr && contract->is_local);
   std::vector<v1::WatchRunResponse> events;
   size_t bytes = 0;

@@ -15,6 +15,7 @@ constexpr int kNothingRanExitCode = 5;
 int ExitCode(RunEnd::Outcome outcome) {
   switch (outcome) {
     case RunEnd::OUTCOME_COMPLETED:
+    case RunEnd::OUTCOME_BUDGET_SPENT:
       return 0;
     case RunEnd::OUTCOME_STOPPED_EARLY:
       return kFailedExitCode;
@@ -85,7 +86,8 @@ RunEnd MakeEnd(RunEnd::Outcome outcome, std::string_view message) {
   return end;
 }
 
-std::optional<RunEnd> Conclude(const RunRequest& request, const RunLedger& ledger) {
+std::optional<RunEnd> Conclude(const RunRequest& request, const RunLedger& ledger,
+                               bool budget_spent) {
   if (ledger.to_run() == 0 && request.spec.mode() != v1::RunSpec::MODE_SHOW_SKIPS) {
     return MakeEnd(
         RunEnd::OUTCOME_NOTHING_SELECTED,
@@ -95,15 +97,23 @@ std::optional<RunEnd> Conclude(const RunRequest& request, const RunLedger& ledge
   if (!request.runs_cases()) return end;
   if (ledger.finished() < ledger.to_run()) {
     const int limit = request.spec.max_failures();
-    if (limit <= 0 || ledger.failed() < limit) return std::nullopt;
-    return MakeEnd(RunEnd::OUTCOME_STOPPED_EARLY,
-                   absl::StrFormat("stopped after %d failed case%s", limit, limit == 1 ? "" : "s"));
+    if (limit > 0 && ledger.failed() >= limit) {
+      return MakeEnd(
+          RunEnd::OUTCOME_STOPPED_EARLY,
+          absl::StrFormat("stopped after %d failed case%s", limit, limit == 1 ? "" : "s"));
+    }
+    if (!budget_spent) return std::nullopt;
+    end =
+        MakeEnd(RunEnd::OUTCOME_BUDGET_SPENT,
+                absl::StrFormat("the budget of %s ran out after %d of %d cases",
+                                absl::FormatDuration(absl::Seconds(request.spec.budget_seconds())),
+                                ledger.finished(), ledger.to_run()));
   }
   if (ledger.failed() > 0) {
     end.set_exit_code(kFailedExitCode);
   } else if (ledger.passed() == 0) {
     end.set_exit_code(kNothingRanExitCode);
-    end.set_message("every case was skipped, so nothing was compared");
+    if (end.message().empty()) end.set_message("every case was skipped, so nothing was compared");
   }
   return end;
 }

@@ -25,6 +25,7 @@ v1::CaseResult LostWorkersResult(std::string_view case_id, int losses,
 v1::RunEnd MakeEnd(v1::RunEnd::Outcome outcome, std::string_view message);
 
 // The end of a planned run, if it has come.
-std::optional<v1::RunEnd> Conclude(const RunRequest& request, const RunLedger& ledger);
+std::optional<v1::RunEnd> Conclude(const RunRequest& request, const RunLedger& ledger,
+                                   bool budget_spent);
 
 }  // namespace torchcts

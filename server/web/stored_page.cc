@@ -31,7 +31,9 @@ absl::Status Replay(Store& store, RunRecord& record, RunPage& page) {
   RETURN_IF_ERROR(ForEachEvent(store, facts.run_id, [&](Event& event) {
     if (event.has_device()) facts.device = event.device();
     if (event.has_plan_summary()) facts.plan_summary = event.plan_summary();
-    if (event.has_end()) facts.end = event.end();
+    if (event.has_end()) {
+      for (const v1::PlannedCase* left : record.SetEnd(event.end())) page.Add(NotRunRecord(*left));
+    }
     for (const v1::PlannedCase& planned : event.plan().cases()) {
       if (planned.disposition() == v1::PlannedCase::DISPOSITION_DESELECTED) continue;
       if (planned.disposition() != v1::PlannedCase::DISPOSITION_RUN)

@@ -7,8 +7,9 @@ import sys
 
 # Each is a module of this folder, whose main(arguments) returns 0 if it met its target.
 BENCHMARKS = {
-    "opinfo": "the float32 opinfo run, against TorchCTS 0.4.1",
+    "speed": "the goals for speed, against TorchCTS 0.4.1 and the floors",
     "mutation": "the share of sim's seeded faults that a run catches",
+    "peer": "the faults that TorchCTS 0.4.1 catches, which we must catch too",
     "repro": "the share of sim's faults whose script fails just while the fault is on",
     "causes": "the groups that a report makes of 20 faults at once",
     "models": "recording and replaying Hugging Face's distilgpt2 and resnet-50",
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "lab": "a coordinator under 500 workers and 50 watchers, and with a full store",
     "chaos": "runs whose coordinator, workers and client are killed and frozen at random",
     "page": "the size of a large run's HTML report, and the time until it can be used",
+    "fuzz": "our parsers, under libFuzzer",
     "reach": "the operators that each check reaches; rewrites evidence/reach.json",
 }
 
@@ -30,7 +32,7 @@ def main(words: list[str]) -> int:
     chosen: list[tuple[str, list[str]]] = []
     words = words or list(BENCHMARKS)
     for before, word in zip(["", *words], words, strict=False):
-        if word in BENCHMARKS and not before.startswith("-"):  # Not as in `--suite opinfo`.
+        if word in BENCHMARKS and not before.startswith("-"):  # Not as in `--suite models`.
             chosen.append((word, []))
         else:
             chosen[-1][1].append(word)

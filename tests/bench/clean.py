@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.bench.opinfo import note_peaks
 from tests.support.complete import BACKENDS, BELOW_THE_LARGE_TIER, SIM_COMPILER, complete_project
+from tests.support.meter import note_peaks
 from tests.support.results import load_latest
 
 

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.bench.opinfo import install
 from tests.support.complete import BACKENDS, complete_project
+from tests.support.packages import install
 from tests.support.project import BIN_DIR
 
 MOST_SLOWDOWN = 3

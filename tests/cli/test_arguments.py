@@ -37,7 +37,7 @@ def test_help_names_every_command(project):
         ("-m slow", "-m is a pytest flag that torchcts lacks; select with -k"),
         ("-ra", "-r is a pytest flag"),
         ("-q -s", "-s is a pytest flag"),
-        ("--ff", "--ff is a pytest flag that torchcts lacks; use --last-failed"),
+        ("--nf", "--nf is a pytest flag that torchcts lacks; use --last-failed"),
         ("--lf", "--last-failed finds no result of device cpu in results"),
         ("--baseline known.txt", "`torchcts baseline update` writes one"),
         ("--timeout=5", "use --subprocess-timeout"),

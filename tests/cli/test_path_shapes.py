@@ -143,7 +143,7 @@ def test_selectors_narrow_each_other(project):
         ("validate --corpus nowhere", 1, "nowhere/corpus.jsonc: it cannot be read"),
         ("run --cost-class tinny", 4, 'did you mean "tiny"?'),
         ("run --level 9", 4, "--level"),
-        ("run --ff", 4, "pytest flag"),
+        ("run --nf", 4, "pytest flag"),
     ],
 )
 def test_bad_usage(project, command, code, message):

@@ -144,3 +144,36 @@ def test_an_executor_killed_from_outside_is_an_error_and_the_run_goes_on(project
     done = project.finish(client).expect(1)
     assert done.statuses == {COS: "ERROR", SIN: "PASS"}
     assert "did not happen again" in done.result["results"][COS]["error_message"]
+
+
+# Notes each process that loads it, and whether that is a fork of another.
+NOTES_ITS_LOADS = """
+with open("loads", "a") as file:
+    print(os.getpid(), open("/proc/self/cmdline").read().endswith("--fork\\0"), file=file)
+"""
+STARTS_A_THREAD = """import threading, time
+threading.Thread(target=time.sleep, args=[900], daemon=True).start()
+"""
+
+
+@pytest.mark.parametrize("why_not", ["", "variable", "thread"])
+def test_each_executor_loads_the_backend_itself_forked_or_not(project, why_not):
+    use_backend(project, NOTES_ITS_LOADS)
+    project.environment["TORCHCTS_NO_FORK"] = str(int(why_not == "variable"))
+    if why_not == "thread":
+        (project.folder / "sitecustomize.py").write_text(STARTS_A_THREAD)
+    project.run(ABS, COS, "--subprocess-per-test").expect(0)
+    loads = dict(map(str.split, (project.folder / "loads").read_text().splitlines()))
+    assert len(loads) >= 2
+    assert set(loads.values()) == {str(not why_not)}
+
+
+def test_a_backend_that_pytorch_loads_by_itself_is_loaded_after_the_fork(project):
+    use_backend(project, NOTES_ITS_LOADS + "def load(): pass")
+    project.claim(backend_import="os")
+    info = project.folder / "backend-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: backend\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[torch.backends]\nbackend = backend:load\n")
+    project.run(ABS, COS, "--subprocess-per-test").expect(0)
+    assert (project.folder / "loads").read_text().count("True") >= 2

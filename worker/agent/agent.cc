@@ -35,7 +35,7 @@ Agent::Agent(AgentOptions options)
 Agent::Ending Agent::Serve() {
   const bool is_private = options_.bench.is_private;
   // gRPC starts while libtorch loads.
-  absl::Status usable = is_private ? pool_.Warm() : absl::OkStatus();
+  absl::Status usable = is_private ? bench_.Preload() : absl::OkStatus();
   client_.emplace(options_.server);
   if (usable.ok()) usable = Join();
   SetIdle(true);

@@ -20,11 +20,8 @@ class BackendFiles {
   std::string Digest();
 
  private:
-  void Locate();
-  std::string Stamp(std::vector<std::filesystem::path>& files) const;
-
   const Backend backend_;
-  std::vector<std::filesystem::path> roots_;
+  std::vector<std::filesystem::path> places_;
   std::string stamp_;
   std::string digest_;
 };

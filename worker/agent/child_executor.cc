@@ -54,7 +54,7 @@ class ChildExecutor final : public Executor {
     if (page_ != nullptr) munmap(page_, sizeof(ProgressPage));
   }
 
-  absl::Status Start(ProcessOptions options) {
+  absl::Status Start(ProcessOptions options, Forker* forker) {
     const Descriptor page(OpenAnonymousFile());
     void* memory = page.is_open() && ftruncate(page.get(), sizeof(ProgressPage)) == 0
                        ? mmap(nullptr, sizeof(ProgressPage), PROT_READ, MAP_SHARED, page.get(), 0)
@@ -75,7 +75,8 @@ class ChildExecutor final : public Executor {
                            {kExecutorSocketFd, theirs.get()},
                            {kProgressPageFd, page.get()}};
     command_ = options.command;
-    ASSIGN_OR_RETURN(process_, Process::Spawn(options));
+    ASSIGN_OR_RETURN(process_,
+                     forker != nullptr ? forker->Start(options) : Process::Spawn(options));
     return absl::OkStatus();
   }
 
@@ -241,10 +242,11 @@ class ChildExecutor final : public Executor {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Executor>> SpawnExecutor(ProcessOptions command,
-                                                        std::function<bool()> cancelled) {
+                                                        std::function<bool()> cancelled,
+                                                        Forker* forker) {
   ReapOrphans();  // What earlier executors spawned.
   auto executor = std::make_unique<ChildExecutor>(std::move(cancelled));
-  RETURN_IF_ERROR(executor->Start(std::move(command)));
+  RETURN_IF_ERROR(executor->Start(std::move(command), forker));
   return executor;
 }
 

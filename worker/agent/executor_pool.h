@@ -39,8 +39,6 @@ class ExecutorPool {
 
   explicit ExecutorPool(Options options) : options_(std::move(options)) {}
 
-  // Starts an executor for a later Get(), and does not wait for it.
-  absl::Status Warm();
   // Unless it is `known_healthy`, a backend that fails its first health check is tested anyway.
   void BeginRun(const v1::RunSettings& settings, bool known_healthy);
   // Kills every executor, and starts no spare.
@@ -80,6 +78,8 @@ class ExecutorPool {
   // What the health check said before the run's first case.
   enum class Baseline { kUnknown, kHealthy, kUnhealthy };
 
+  // Starts an executor for a later Get(), and does not wait for it.
+  absl::Status Warm();
   absl::Status Prepare(Use use);
   absl::Status Start();
   absl::Status CheckHealth();

@@ -19,6 +19,7 @@ using Use = ExecutorPool::Use;
 Workbench::Workbench(WorkbenchOptions options, std::function<bool()> cancelled)
     : options_(std::move(options)),
       cancelled_(std::move(cancelled)),
+      forker_(options_.startup_limit, cancelled_),
       pool_({.spawn = [this] { return Spawn(); },
              .move_to_python =
                  [this] {
@@ -32,7 +33,7 @@ Workbench::Workbench(WorkbenchOptions options, std::function<bool()> cancelled)
       own_files_(options_.backend),
       loaded_(options_.backend) {}
 
-absl::StatusOr<std::unique_ptr<Executor>> Workbench::Spawn() {
+absl::StatusOr<ProcessOptions> Workbench::Command() {
   ExecutorLibrary library;
   if (NeedsPythonHost(loaded_)) {
     if (!torch_) {
@@ -41,7 +42,18 @@ absl::StatusOr<std::unique_ptr<Executor>> Workbench::Spawn() {
     // Each time, since an executor must never be loaded into a PyTorch that was rebuilt under it.
     ASSIGN_OR_RETURN(library, EnsureExecutor(*torch_, {options_.on_build_progress, cancelled_}));
   }
-  return SpawnExecutor(ExecutorCommand(loaded_, library), cancelled_);
+  return ExecutorCommand(loaded_, library);
+}
+
+absl::Status Workbench::Preload() {
+  ASSIGN_OR_RETURN(const ProcessOptions command, Command());
+  forker_.Preload(command);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Workbench::Spawn() {
+  ASSIGN_OR_RETURN(ProcessOptions command, Command());
+  return SpawnExecutor(std::move(command), cancelled_, &forker_);
 }
 
 absl::Status Workbench::CheckUnchanged() {
@@ -84,7 +96,7 @@ absl::StatusOr<v1::DeviceInfo> Workbench::DescribeOwn() {
   own_build_ = build;
   absl::StatusOr<v1::DeviceInfo> device = Describe(Use::kHost);
   torch_build_ = TorchBuild();
-  pool_.Clear();
+  EndRun();
   return device;
 }
 
@@ -93,7 +105,7 @@ absl::StatusOr<v1::DeviceInfo> Workbench::DescribeWithoutBackend(const std::stri
       {.device = "cpu", .python = options_.backend.python, .in_python = options_.backend.in_python},
       "");
   ASSIGN_OR_RETURN(v1::DeviceInfo info, Describe(Use::kHost));
-  pool_.Clear();
+  EndRun();
   const std::pair<std::string, std::string> parts = absl::StrSplit(device, ':');
   int index = 0;
   info.set_device_name(ValidUtf8(parts.first));
@@ -123,7 +135,7 @@ absl::StatusOr<std::vector<std::string>> Workbench::ListDevices() {
       devices.push_back(absl::StrCat(found->device_name(), ":", index));
     }
   }
-  pool_.Clear();
+  EndRun();
   return devices;
 }
 
@@ -155,7 +167,10 @@ absl::StatusOr<v1::DeviceInfo> Workbench::BeginRun(const v1::RunSettings& settin
   return absl::InvalidArgumentError(device.status().message());
 }
 
-void Workbench::EndRun() { pool_.Clear(); }
+void Workbench::EndRun() {
+  pool_.Clear();
+  forker_.Clear();
+}
 
 std::filesystem::path Workbench::HealthMark() const {
   if (options_.is_private) return {};

@@ -14,6 +14,7 @@
 #include "worker/agent/backend.h"
 #include "worker/agent/backend_files.h"
 #include "worker/agent/executor_pool.h"
+#include "worker/agent/forker.h"
 
 namespace torchcts {
 
@@ -33,6 +34,8 @@ class Workbench {
 
   ExecutorPool& pool() { return pool_; }
 
+  // Begins to load PyTorch, and does not wait.
+  absl::Status Preload();
   // Loads the worker's own backend as it is on disk now.
   absl::StatusOr<v1::DeviceInfo> DescribeOwn();
   // What can be told of the device while no backend drives it. `device` is as "npu:1".
@@ -55,6 +58,7 @@ class Workbench {
   absl::Status CheckHealth();
 
  private:
+  absl::StatusOr<ProcessOptions> Command();
   absl::StatusOr<std::unique_ptr<Executor>> Spawn();
   absl::Status CheckUnchanged();
   std::string TorchBuild() const;
@@ -67,6 +71,7 @@ class Workbench {
 
   const WorkbenchOptions options_;
   const std::function<bool()> cancelled_;
+  Forker forker_;
   ExecutorPool pool_;
   std::optional<TorchInstall> torch_;
 

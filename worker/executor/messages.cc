@@ -187,9 +187,13 @@ Json ToJson(const CaseResult& result) {
   constexpr const char* kExecutions[] = {"EXECUTION_NATIVE", "EXECUTION_UNSPECIFIED",
                                          "EXECUTION_FALLBACK"};
   const std::string status = result.Status();
-  Json json = {{"id", result.id},         {"status", "STATUS_" + status},
-               {"trials", result.trials}, {"failedTrials", result.failed_trials},
-               {"covers", result.covers}, {"durationMs", result.duration_ms}};
+  Json json = {{"id", result.id},
+               {"status", "STATUS_" + status},
+               {"trials", result.trials},
+               {"failedTrials", result.failed_trials},
+               {"covers", result.covers},
+               {"durationMs", result.duration_ms},
+               {"operatorMs", result.operator_ms}};
   if (!result.covers.empty() || status == "PASS") json["execution"] = kExecutions[result.execution];
   if (!result.fallbacks.empty()) json["fallbacks"] = result.fallbacks;
   for (const Failure& failure : result.failures) json["failures"].push_back(ToJson(failure));

@@ -4,6 +4,7 @@
 // page costs no system call, which matters when a trial takes tens of microseconds.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -12,6 +13,13 @@ namespace torchcts {
 // The descriptors that an executor started with --serve inherits.
 inline constexpr int kExecutorSocketFd = 3;
 inline constexpr int kProgressPageFd = 4;  // A file of sizeof(ProgressPage) zeros, to map shared.
+
+// With this flag a host loads PyTorch alone, and then forks an executor for each message on this
+// socket: a byte, with the files for these descriptors. The executor answers with its process id,
+// once the worker has adopted it.
+inline constexpr char kForkFlag[] = "--fork";
+inline constexpr int kForkSocketFd = 5;
+inline constexpr std::array kForkedDescriptors = {1, 2, kExecutorSocketFd, kProgressPageFd};
 
 enum class TrialStage : uint32_t {
   kIdle = 0,   // Not in a case.

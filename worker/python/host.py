@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ctypes
+import gc
 import importlib
 import io
 import os
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 IMPORT_FAILED = 3
+FORK_FLAG = "--fork"
+AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 OWN_FOLDER = str(Path(__file__).absolute().parent)
 
 
@@ -59,6 +62,24 @@ def serve_scenario(address: int) -> None:
     importlib.import_module("torchcts_scenarios.bridge").serve(address)
 
 
+def fork_executors(library: str) -> None:
+    """Returns in each fork. No backend may be loaded before, since that can touch its device."""
+    asked = os.environ.get(AUTOLOAD)
+    os.environ[AUTOLOAD] = "0"
+    torch = importlib.import_module("torch")
+    del os.environ[AUTOLOAD]
+    if asked is not None:
+        os.environ[AUTOLOAD] = asked
+    fork = ctypes.PyDLL(library).torchcts_executor_fork
+    gc.freeze()  # Or each fork's collector would copy every page of PyTorch's objects.
+    ctypes.pythonapi.PyOS_BeforeFork()
+    fork()
+    ctypes.pythonapi.PyOS_AfterFork_Child()
+    importlib.invalidate_caches()
+    if torch._is_device_backend_autoload_enabled():
+        torch._import_device_backends()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--library", required=True, help="libtorchcts_executor.so")
@@ -77,6 +98,9 @@ def main() -> int:
         site.addsitedir(sys.path[0])
     for module in filter(None, ("torch", options.backend_import)):
         try:
+            if options.arguments[-1:] == [FORK_FLAG]:
+                options.arguments.pop()
+                fork_executors(options.library)
             importlib.import_module(module)
         except BaseException as error:
             traceback.print_exception(error)

@@ -14,7 +14,8 @@ const WORKER_STATES = {
 function standingOf({ state, end, passed, failed, description }) {
   if (state === "STATE_QUEUED") return { name: "Queued", mark: "○", tone: "none" };
   if (!end) return { name: "Running", mark: "◌", tone: "none" };
-  if (end.outcome !== "OUTCOME_COMPLETED") {
+  const judged = end.outcome === "OUTCOME_BUDGET_SPENT" && failed > 0;
+  if (end.outcome !== "OUTCOME_COMPLETED" && !judged) {
     const name = end.outcome.replace("OUTCOME_", "").replaceAll("_", " ");
     return { name: name[0] + name.slice(1).toLowerCase(), mark: "◌", tone: "none" };
   }

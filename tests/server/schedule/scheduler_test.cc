@@ -65,6 +65,24 @@ TEST(ShardQueue, StartsAHeavyCaseFirstWhereThereAreSeveralWorkers) {
   std::vector<ShardQueue::Case> cases(100);
   cases.back().cost = 100;
   EXPECT_THAT(ShardQueue(cases).Take(2), ElementsAre(99));
+  ShardQueue ordered(cases);
+  ordered.KeepOrder();
+  EXPECT_EQ(ordered.Take(2).front(), 0);
+}
+
+TEST_F(SchedulerTest, ARunThatWindsDownStillAwaitsTheCaseThatWasBegun) {
+  StartRun(100);
+  const std::vector<int> shard = scheduler_.Acquire("a", kStart)->cases;
+  ASSERT_GT(shard.size(), 2);
+  EXPECT_FALSE(scheduler_.WindDown("run"));
+  EXPECT_TRUE(scheduler_.ShouldYield("a", kStart));
+  scheduler_.MarkDone("run", shard[0]);
+  scheduler_.Release("a");
+  EXPECT_FALSE(scheduler_.WindDown("run"));
+  EXPECT_THAT(scheduler_.Acquire("a", kStart)->cases, ElementsAre(shard[1]));
+  scheduler_.MarkDone("run", shard[1]);
+  EXPECT_EQ(Next(0), "");
+  EXPECT_TRUE(scheduler_.WindDown("run"));
 }
 
 TEST(ShardQueue, CutsAHugeRunIntoFewShardsThatShrink) {

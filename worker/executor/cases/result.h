@@ -38,6 +38,7 @@ struct CaseResult {
   Outcome::Execution execution = Outcome::kNative;
   std::set<std::string> fallbacks;
   double duration_ms = 0;
+  double operator_ms = 0;
   // As in ExecutorReply.Finished.
   bool restart = false;
   std::string broken_by_trial;

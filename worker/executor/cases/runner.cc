@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "worker/executor/base/operator_time.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/cases/models.h"
 #include "worker/executor/cases/path_shapes.h"
@@ -164,6 +165,7 @@ std::vector<CaseInfo> CaseRunner::ListCustomTests(const std::vector<std::string>
 
 CaseResult CaseRunner::Run(const CaseRequest& request) {
   const auto start = std::chrono::steady_clock::now();
+  OperatorTime::TakeMilliseconds();
   progress_.BeginCase(request.id);
   CaseResult result{.id = request.id};
   const bool custom =
@@ -189,6 +191,7 @@ CaseResult CaseRunner::Run(const CaseRequest& request) {
     cache_.Trim(settings_);
   }
   progress_.Enter(TrialStage::kIdle);
+  result.operator_ms = OperatorTime::TakeMilliseconds();
   result.duration_ms =
       std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
   return result;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "worker/executor/base/operator_time.h"
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/twins.h"
@@ -66,6 +67,7 @@ torch::jit::Stack Invoke(const Call& call, const std::vector<at::Tensor>& tensor
       stack.push_back(argument.value);
     }
   }
+  const OperatorTime timed;
   call.op->handle.callBoxed(stack);
   return stack;
 }
@@ -300,6 +302,7 @@ Outcome Execute(const Trial& trial, const Side& side) {
     } else {
       results = ResultsOf(call, Invoke(call, stage->tensors(), device, side.generator));
     }
+    const OperatorTime timed;
     if (side.device != nullptr) side.device->Synchronize();
   };
   if (!side.skip_call) outcome.error = Catch(run, side.with_traceback);

@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "worker/executor/base/operator_time.h"
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/layouts.h"
@@ -136,6 +137,7 @@ class Differentiation {
   static std::vector<at::Tensor> Grad(const std::vector<at::Tensor>& outputs,
                                       const std::vector<at::Tensor>& inputs,
                                       const std::vector<at::Tensor>& upstreams, bool again) {
+    const OperatorTime timed;
     return torch::autograd::grad(outputs, inputs, upstreams, /*retain_graph=*/again,
                                  /*create_graph=*/again, /*allow_unused=*/true);
   }

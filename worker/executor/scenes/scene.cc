@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "worker/executor/base/operator_time.h"
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
 #include "worker/executor/calls/operator.h"
@@ -92,6 +93,7 @@ Record Perform(const Play& play, const Scene::Setup& setup) {
   Record record;
   const auto run = [&] {
     try {
+      const OperatorTime timed;
       Scene scene(setup, record);
       play(scene);
       scene.Synchronize();
