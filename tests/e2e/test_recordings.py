@@ -131,6 +131,79 @@ def test_indices_and_masks_are_kept_and_weights_are_not(lines):
     assert str(SECRET)[:6] not in json.dumps(lines)
 
 
+def test_a_checkpoints_small_weights_are_not_kept(project):
+    source = f"""
+        import torch
+        from torch import nn
+        model = nn.Sequential(nn.Linear(4, 3), nn.BatchNorm1d(3), nn.PReLU()).eval()
+        saved = {{name: value.clone() for name, value in model.state_dict().items()}}
+        for value in saved.values():
+            value.numpy().flat[0] = {SECRET}
+        model.load_state_dict(saved)
+        with torch.no_grad(), torch.autocast("cpu"):
+            model(torch.randn(5, 4))
+        model[0].bias.data.mul_(2)
+        torch.linalg.cholesky(torch.tensor([[2, 0.5], [0.5, 2]]))
+        torch.bucketize(torch.tensor([3.0, 1.0]), torch.tensor([0.5, 1.5, 2.5]))
+    """
+    record(project, source).expect(0)
+    lines = lines_of(project.folder / "model.recording")
+    tensors = [tensor for line in lines for tensor in line.get("tensors", [])]
+    assert [t["values"] for t in tensors if any(x % 1 for x in t.get("values", []))] == [
+        [2, 0.5, 0.5, 2],
+        [0.5, 1.5, 2.5],
+    ]
+    assert str(SECRET)[:6] not in json.dumps(lines)
+    assert entries_of(lines, "bucketize.Tensor")[0]["tensors"][0]["values"] == [3, 1]
+    project.claim(supported_dtypes={f"torch.{d}": True for d in ("float32", "bfloat16", "int64")})
+    assert verdict_of(project.run("--recording", "model").expect(0))["verdict"] == "will_run"
+
+
+def test_kernels_and_tracers_work_as_they_do_unrecorded(project):
+    source = """
+        import torch
+        from torch import nn
+        torch.manual_seed(0)
+        print(torch.linalg.pinv(torch.randn(3, 3, dtype=torch.complex64)))
+        x, layer = torch.randn(2, 3, 4), nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        for context in (torch.inference_mode, torch.no_grad):
+            with context(), torch.autocast("cpu"):
+                print(torch.einsum("bik,bjk->bij", x, x), layer.eval()(x), torch.pinverse(x))
+        torch._foreach_add_([x], 1)
+        print(x._version, torch.export.export(nn.Linear(4, 7), (x,)).graph)
+        print(torch.func.hessian(lambda y: y.sin().prod())(x[0, 0]))
+        print(torch.func.grad(lambda y: torch.rms_norm(y, [4]).sum())(x[0, 0]))
+    """
+    finished = record(project, source).expect(0)
+    alone = subprocess.run(
+        [sys.executable, "script.py"], cwd=project.folder, capture_output=True, text=True
+    )
+    assert finished.out == alone.stdout
+    lines = lines_of(project.folder / "model.recording")
+    assert not [line for line in lines if "why" in line]
+    assert entries_of(lines, "bmm")[0]["tensors"][0]["dtype"] == "bfloat16"
+
+
+def test_earlier_threads_and_differentiable_backward_passes_are_recorded(project):
+    source = """
+        import importlib, threading
+        loader = threading.Thread(target=importlib.import_module, args=["torch"])
+        loader.start()
+        loader.join()
+        import torch
+        x = torch.randn(3, 8, requires_grad=True)
+        torch.autograd.grad(torch.nn.LayerNorm(8)(x).tanh().sum(), x, create_graph=True)
+    """
+    record(project, source).expect(0)
+    lines = lines_of(project.folder / "model.recording")
+    assert ["gradients" in entry for entry in entries_of(lines, "native_layer_norm")] == [
+        False,
+        True,
+    ]
+    assert not entries_of(lines, "native_layer_norm_backward")
+    assert entries_of(lines, "tanh_backward")[0]["backward"]
+
+
 @pytest.mark.parametrize(("legal", "dtype"), [(None, "float64"), ("all", "bfloat16")])
 def test_a_right_device_replays_it_clean(project, lines, legal, dtype):
     if legal:

@@ -33,6 +33,8 @@ class AfterTorch:
         def load_and_record(module: Any) -> None:
             load(module)
             sys.meta_path.remove(self)
+            if not os.path.isdir(self._folder):  # This process has outlived `torchcts record`.
+                return
             sys.path.append(OWN_FOLDER)  # The script may have replaced the path.
             importlib.import_module("torchcts_recorder.mode").start(self._folder)
             sys.path.pop()

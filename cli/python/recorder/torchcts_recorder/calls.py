@@ -36,6 +36,7 @@ def structure_of(value: Any, tensors: dict[int, int], floats: list[Any]) -> Any:
             value.stride(),
             value.storage_offset(),
             value.is_conj(),
+            value.is_neg(),
             place,
         )
     if isinstance(value, (list, tuple)):
@@ -57,6 +58,8 @@ class Calls:
         """`facts` go into the entry. None for a call that is not to be counted."""
         try:
             if not op.is_aten:
+                if any(isinstance(x, torch.Tensor) and x.is_meta for x in arguments.values()):
+                    raise MetaCallError
                 raise UnrecordableError("it is not one of ATen's operators")
             floats: list[Any] = []
             structure = structure_of(tuple(arguments.values()), {}, floats)
@@ -103,4 +106,5 @@ class Calls:
         layout = layout_of(tensor, with_storage=op.reads_storage and name == "self")
         if name in op.unread or tensor._is_zerotensor():
             return layout
-        return layout | self._contents.of(tensor, decides=bool(DECIDING.search(name)))
+        decides = bool(DECIDING.search(name))
+        return layout | self._contents.of(tensor, decides, has_structure=name in op.structured)

@@ -8,6 +8,7 @@ import itertools
 import os
 import sys
 import threading
+from types import CodeType
 from typing import Any
 
 import torch
@@ -15,12 +16,16 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from torchcts_recorder.calls import Calls
 from torchcts_recorder.journal import Journal
+from torchcts_recorder.kernels import Kernels
 from torchcts_recorder.operators import PORTABLE, Operator, operator_of
+from torchcts_recorder.threads import enter_in_every_thread
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 NO_DISPATCH = torch._C._disabled_torch_dispatch_impl
 # Weights are drawn before a model moves to its device, or are replaced by a checkpoint's.
 INITIALISERS = torch.nn.init.__file__
+# The innermost Python function while autograd itself makes calls.
+ENGINE = "_engine_run_backward"
 # Enough for the graph of any one step.
 REMEMBERED_NODES = 1 << 18
 
@@ -45,6 +50,7 @@ class Recorder:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._state = ThreadState()
+        self._kernels = Kernels()
         self._calls = self._open()
         os.register_at_fork(after_in_child=self._begin_child)
 
@@ -90,8 +96,8 @@ class Recorder:
         """Runs above autograd, where the operator is still whole."""
         state, op = self._state, operator_of(func)
         arguments = dict(zip(op.arguments, args, strict=False)) | kwargs
-        is_recorded = any(isinstance(mode, Mode) for mode in _get_current_dispatch_mode_stack())
-        if state.is_inside_portable or not is_recorded or any(map(is_subclass, args)):
+        is_recorded = any(isinstance(mode, Mode) for mode in _get_current_dispatch_mode_stack()[:1])
+        if state.is_inside_portable or not is_recorded or any(map(is_wrapper, args)):
             return func._op_dk(COMPOSITE, *args, **kwargs)
         trains = torch.is_grad_enabled() and any(map(requires_grad, arguments.values()))
         if op.name == "aten::dropout":
@@ -110,13 +116,27 @@ class Recorder:
         self._remember(range(first_node, next_node_number()), backward)
         return result
 
-    def dispatch(self, mode: Mode, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def dispatch(
+        self, mode: Mode, caller: CodeType | None, func: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
         if not hasattr(func, "_schema"):  # It takes functions, as flex_attention does.
             why = "it is not one of ATen's operators"
             self._count(self._calls.journal.place_unkept(f"higher_order::{func.name()}", why))
             return func(*args, **kwargs)
-        state, op = self._state, operator_of(func)
-        if op.is_bookkeeping or state.is_inside_portable:
+        op = operator_of(func)
+        return self._kernels.run(op, self._record, mode, caller, op, func, args, kwargs)
+
+    def _record(
+        self,
+        mode: Mode,
+        caller: CodeType | None,
+        op: Operator,
+        func: Any,
+        args: Any,
+        kwargs: dict[str, Any],
+    ) -> Any:
+        state = self._state
+        if op.is_bookkeeping or state.is_inside_portable or is_no_part_of_the_model(caller):
             return func(*args, **kwargs)
         # Batch norm's placeholder, for which a manifest should not have to claim uint8.
         if op.name == "aten::empty.memory_format" and args[0] == [0]:
@@ -127,9 +147,10 @@ class Recorder:
                     return self.portable(func, *args, **kwargs)
                 return func._op_dk(COMPOSITE, *args, **kwargs)
 
-        # With gradients on, a backward pass is computing a checkpoint's forward again.
+        # With gradients on, Python in a backward pass is computing a checkpoint's forward again.
         trains = torch.is_grad_enabled()
-        node = None if trains else torch._C._current_autograd_node()
+        is_forward = trains and (caller is None or caller.co_name != ENGINE)
+        node = None if is_forward else torch._C._current_autograd_node()
         if node is not None and (backward := state.backwards.get(node._sequence_nr())):
             self._count(backward.place)
             backward.place = None
@@ -151,8 +172,16 @@ def requires_grad(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and bool(value.requires_grad)
 
 
-def is_subclass(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and bool(value._python_dispatch)
+def is_wrapper(value: Any) -> bool:
+    """A subclass or a transform of torch.func has yet to make the real calls."""
+    return isinstance(value, torch.Tensor) and bool(
+        value._python_dispatch or torch._C._functorch.is_functorch_wrapped_tensor(value)
+    )
+
+
+def is_no_part_of_the_model(caller: CodeType | None) -> bool:
+    is_initialiser = caller is not None and caller.co_filename == INITIALISERS
+    return is_initialiser or torch.utils.data.get_worker_info() is not None
 
 
 class Mode(TorchDispatchMode):  # type: ignore[misc]
@@ -169,13 +198,13 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        if torch._C._len_torch_dispatch_stack():  # Only tracers, as torch.export's, come beneath.
+            return func(*args, **(kwargs or {}))
         if types and any(kind.__torch_dispatch__ is not NO_DISPATCH for kind in types):
             return NotImplemented  # The subclass goes first, and its own calls come here.
         caller = sys._getframe().f_back
-        is_initialiser = caller is not None and caller.f_code.co_filename == INITIALISERS
-        if is_initialiser or torch.utils.data.get_worker_info() is not None:
-            return func(*args, **(kwargs or {}))
-        return self._recorder.dispatch(self, func, args, kwargs or {})
+        code = None if caller is None else caller.f_code
+        return self._recorder.dispatch(self, code, func, args, kwargs or {})
 
 
 def start(folder: str) -> None:
@@ -186,20 +215,5 @@ def start(folder: str) -> None:
         func = getattr(getattr(torch.ops.aten, base), overload or "default")
         library.impl(name, functools.partial(recorder.portable, func), "AutogradCPU")
 
-    # A mode belongs to one thread.
-    thread: Any = threading.Thread
-    run_thread = thread._bootstrap_inner
-
-    def run_recorded(self: threading.Thread) -> None:
-        with Mode(recorder):
-            run_thread(self)
-
-    thread._bootstrap_inner = run_recorded
-    mode = Mode(recorder).__enter__()
-
-    @atexit.register
-    def stop() -> None:
-        """PyTorch must not hold Python's objects once the interpreter is gone."""
-        if _get_current_dispatch_mode_stack()[-1:] == [mode]:
-            mode.__exit__(None, None, None)
-        library._destroy()
+    atexit.register(library._destroy)  # PyTorch must not hold Python's objects to the end.
+    enter_in_every_thread(lambda: Mode(recorder))

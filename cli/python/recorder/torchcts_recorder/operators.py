@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
-# No backend is sent these, or they only load a file's bytes.
+# No backend has to implement these, or they only load a file's bytes.
 BOOKKEEPING = re.compile(
     r"(profiler|prim)::|aten::(detach_?$|lift_fresh|sym_|set_\.source_Storage|is_same_size|"
-    r"_has_compatible_shallow_copy_type|_nested_tensor_from_mask_left_aligned)"
+    r"_has_compatible_shallow_copy_type|_nested_tensor_from_mask_left_aligned|"
+    r"_linalg_check_errors|_assert_tensor_metadata|_assert_scalar)"
 )
 
 # CPU takes these apart in a way of its own, so they are recorded whole.
@@ -62,6 +63,14 @@ DECIDING = re.compile(
     r"index|indices|target|offs|length|repeats|pivots|sorter|batch_sizes|bag|mask"
 )
 
+# These inputs must be positive definite, say, or sorted, so small ones keep their values.
+# GiveStructure in worker/executor/vary/fill.cc makes up larger ones.
+STRUCTURED = re.compile(r"aten::(_?linalg_(?!vector_norm|cross)|cholesky|triangular_solve)")
+SORTED = ("sorted_sequence", "boundaries", "bins")
+
+# Autocast has no rule for these, but has for the calls that their kernels make.
+CAST_INSIDE = ("_transformer_encoder_layer_fwd", "_native_multi_head_attention", "_trilinear")
+
 # They read nothing of their first argument but its shape, which may be fresh memory.
 IGNORE_SELF = re.compile(
     r"aten::(copy_|fill_|zero_|uniform_|normal_|bernoulli_|random_|exponential_|resize_|"
@@ -89,10 +98,14 @@ class Operator:
             self.unread.add("self")
         if short == "native_dropout_backward":
             self.unread.add("mask")
+        self.structured = self.arguments if STRUCTURED.match(self.name) else SORTED
+        self.writes_through_others = bool(func._schema.is_mutable) and short.startswith("_foreach")
         # Under inference_mode these come whole, though a backend is sent their parts.
         self.is_composite = self._has_kernel("CompositeImplicitAutograd") and not any(
             map(self._has_kernel, ("CPU", "CompositeExplicitAutograd"))
         )
+        casts_itself = self._has_kernel("AutocastCPU")
+        self.may_cast_inside = (self.is_composite or short in CAST_INSIDE) and not casts_itself
 
     def _has_kernel(self, key: str) -> bool:
         return bool(

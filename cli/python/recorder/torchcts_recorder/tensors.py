@@ -116,13 +116,18 @@ def is_mask(values: Any) -> bool:
     return len(others) == 0 or bool((others == others[0]).all())
 
 
+def is_whole(values: Any) -> bool:
+    """As steps, positions and masks are, and nothing learned. NaN and infinities pass."""
+    return not bool((values.frac().abs() > 0).any())
+
+
 class Contents:
     """Chooses between a tensor's values and its statistics."""
 
     def __init__(self) -> None:
         self._budget = NUMBER_BUDGET
 
-    def of(self, tensor: Any, decides: bool) -> dict[str, Any]:
+    def of(self, tensor: Any, decides: bool, has_structure: bool) -> dict[str, Any]:
         """`decides`: if it holds integers, they are positions or lengths."""
         if tensor.numel() == 0:
             return {}
@@ -132,9 +137,10 @@ class Contents:
         if not tensor.is_complex() and not may_be_weight:
             decides = decides and not tensor.is_floating_point()
             if tensor.numel() <= SMALL:
-                return {"values": [number(x) for x in tensor.flatten().tolist()]}
-            kept = self._kept(tensor, decides) if decides or is_mask(sample) else None
-            if kept:
+                # A checkpoint's bias, a buffer or a weight's cast looks like any other tensor.
+                if has_structure or is_whole(sample):
+                    return {"values": [number(x) for x in tensor.flatten().tolist()]}
+            elif (decides or is_mask(sample)) and (kept := self._kept(tensor, decides)):
                 return kept
         return {"stats": statistics_of(sample, tensor.dtype)}
 
