@@ -37,7 +37,8 @@ constexpr Refusal kPytestFlags[] = {
     {"--pdb --trace", "use the failure's rerun command, which runs its one trial"},
     {"--reruns* --count", "trials are seeded, so run the failure's rerun command again"},
     {"-c -o --rootdir --override-ini --confcutdir", "settings come from --manifest"},
-    {"-p --cache-clear --basetemp --import-mode --strict-markers --pyargs --cov*",
+    {"-p --cache-clear --basetemp --import-mode --strict-markers --pyargs --cov* "
+     "--runxfail --setup-* --fixtures",
      "there is no pytest underneath, so leave it out"},
 };
 

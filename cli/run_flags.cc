@@ -1,17 +1,26 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "cli/run_options.h"
 
 namespace torchcts {
 namespace {
 
-// As with pytest, the last of several values counts.
+// No expression; and two that undo their variables.
+constexpr std::string_view kMayBeEmpty[] = {"-k", "--python", "--server"};
+
+// As with pytest, the last of several values counts. An empty one is as a rule a shell's unset
+// variable, and taking the default for it would test something else than was meant.
 template <typename Target>
 CLI::Option* AddValue(CLI::App& command, const char* group, const char* names, const char* type,
                       Target& target, const char* help) {
-  return command
-      .add_option_function<std::string>(
-          names, [&target](const std::string& value) { target = value; }, help)
+  const auto take = [&target, names](const std::string& value) {
+    if (value.empty() && std::ranges::count(kMayBeEmpty, names) == 0) {
+      throw CLI::ValidationError(names, "its value is empty; give one, or leave the flag out");
+    }
+    target = value;
+  };
+  return command.add_option_function<std::string>(names, take, help)
       ->type_name(type)
       ->take_last()
       ->group(group);

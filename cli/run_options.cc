@@ -64,7 +64,7 @@ absl::StatusOr<double> Seconds(std::string_view flag, const std::optional<std::s
       time < absl::InfiniteDuration()) {
     return absl::ToDoubleSeconds(time);
   }
-  return BadValue(flag, *text, "a time with its unit, such as 90s, 5m or 1h30m");
+  return BadValue(flag, *text, "a time above 0 with its unit, such as 90s, 5m or 1h30m");
 }
 
 // Its place among `names`.

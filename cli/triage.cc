@@ -63,6 +63,8 @@ class TriageCommand {
     absl::Status status = ReadInput();
     if (status.ok() && reruns()) status = MakeRunRequest();
     if (status.ok()) status = FillQueue();
+    if (status.ok() && queue_->suspects().empty() && queue_->left_out() == 0)
+      status = lack_of_result_;
     if (status.ok()) status = PrepareFolder(folder_);
     if (stop_) return OutsideRun(Conclude(*stop_));
     if (!status.ok()) return OutsideRun(RefuseRequest(status));
@@ -98,7 +100,10 @@ class TriageCommand {
     const absl::StatusOr<fs::path> file =
         options_.file.empty() ? NewestResultOf(device_, results) : fs::path(options_.file);
     const bool has_other_cases = !targets_.empty() || options_.include_crashers;
-    if (absl::IsNotFound(file.status()) && has_other_cases && reruns()) return absl::OkStatus();
+    if (absl::IsNotFound(file.status()) && has_other_cases && reruns()) {
+      lack_of_result_ = file.status();
+      return absl::OkStatus();
+    }
     RETURN_IF_ERROR(file.status());
     ASSIGN_OR_RETURN(seed_, ReadSeed(*file, device_));
     return absl::OkStatus();
@@ -267,6 +272,8 @@ class TriageCommand {
   fs::path folder_;
   std::vector<std::string> targets_;
   TriageSeed seed_;
+  // No error while there are other cases to look at.
+  absl::Status lack_of_result_;
   std::optional<TriageQueue> queue_;
   Request request_;
   std::string pytorch_version_;

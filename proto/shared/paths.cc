@@ -37,6 +37,10 @@ std::optional<fs::path> BuiltInPython() {
 }
 
 fs::path DefaultPython() {
+  // Not made canonical: a virtual environment's interpreter is a link to its base's.
+  if (std::error_code ignored; PathFrom("TORCHCTS_USE_PROJECT_VENV") == "1") {
+    return fs::absolute(".venv/bin/python", ignored);
+  }
   // The wheel's launcher sets it.
   if (fs::path own = PathFrom("TORCHCTS_OWN_PYTHON"); !own.empty()) return own;
   return BuiltInPython().value_or("python3");

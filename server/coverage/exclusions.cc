@@ -128,7 +128,7 @@ std::string SuggestOverload(std::string_view name, std::span<const v1::Overload>
   std::vector<std::string_view> names;
   for (const v1::Overload& overload : overloads) names.push_back(overload.name());
   const std::string_view nearest = NearestName(OverloadName(name), names);
-  return nearest.empty() ? "`torchcts coverage inventory` lists them"
+  return nearest.empty() ? "`torchcts coverage audit` lists them all, with their gates"
                          : absl::StrCat("did you mean ", Quoted(nearest), "?");
 }
 

@@ -58,6 +58,13 @@ void ReadTiers(const Field& field, v1::ToleranceOverride& result) {
   }
 }
 
+constexpr std::pair<std::string_view, std::string_view> kCategoriesOfCustomTests[] = {
+    {"noncontiguous_mm", "use matmul"},
+    {"strided_reduction", "use reduction"},
+    {"loss_prod", "use loss"},
+    {"dequant_matmul", "use matmul"},
+    {"statistical", "judge distributions by counts, with no tolerance"}};
+
 // Whether the key is good.
 bool ReadKey(const Field& field, v1::ToleranceOverride& result) {
   const size_t cut = field.key().find_first_of(":/");
@@ -75,6 +82,10 @@ bool ReadKey(const Field& field, v1::ToleranceOverride& result) {
       ParseDtype(absl::StripAsciiWhitespace(field.key().substr(cut + 1)));
   if (!dtype.ok()) field.Error(dtype.status().message());
   if (!known || !dtype.ok()) return false;
+  for (const auto& [special, usual] : kCategoriesOfCustomTests) {
+    if (special != category) continue;
+    field.Warn(absl::StrCat("only custom tests use ", special, "; built-in cases ", usual));
+  }
   result.set_category(category);
   result.set_dtype((*dtype)->name);
   return true;

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
@@ -109,6 +110,13 @@ absl::Status ParseNodeId(std::string_view text, Target& target) {
   using Halves = std::pair<std::string_view, std::string_view>;
   const auto [path, node] = Halves(absl::StrSplit(text, absl::MaxSplits("::", 1)));
   const auto [suite, file] = Halves(absl::StrSplit(path, absl::MaxSplits('/', 1)));
+  if (!Contains(kSuites, suite) && NearestName(suite, kSuites).empty()) {
+    // A user's own test, whose id has its path.
+    target.suite = "custom";
+    target.name = absl::StrReplaceAll(absl::StripSuffix(path, ".py"), {{"/", "."}});
+    if (!node.empty()) target.checks.push_back(absl::StrReplaceAll(node, {{"::", "."}}));
+    return absl::OkStatus();
+  }
   RETURN_IF_ERROR(SetSuite(suite, target));
   std::vector<PytestName> tests;
   for (const PytestName& test : kPytestNames) {

@@ -43,8 +43,10 @@ void Coordinator::RequestPlan(const RunPtr& run) {
       EndFromJob(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, contract.status().message()));
       return;
     }
-    auto plan = MakePlanEvents(run->request, device, pins, *contract, store_,
-                               CostBook(options_.measured_costs, device, run->request.settings));
+    std::vector<std::vector<v1::CaseInfo>> catalogs;
+    auto plan =
+        MakePlanEvents(run->request, device, pins, *contract, store_,
+                       CostBook(options_.measured_costs, device, run->request.settings), catalogs);
     if (!plan.ok()) {
       const bool invalid = absl::IsInvalidArgument(plan.status());
       EndFromJob(run,

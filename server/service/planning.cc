@@ -14,8 +14,9 @@ namespace torchcts {
 namespace {
 
 absl::StatusOr<Plan> PlanFromStore(const RunRequest& request, const v1::DeviceInfo& device,
-                                   const Pins& pins, const Contract* contract, Store& store) {
-  std::vector<Catalog> catalogs(request.dtypes.size());
+                                   const Pins& pins, const Contract* contract, Store& store,
+                                   std::vector<Catalog>& catalogs) {
+  catalogs.resize(request.dtypes.size());
   std::vector<const Catalog*> pointers;
   for (size_t i = 0; i < catalogs.size(); ++i) {
     ASSIGN_OR_RETURN(catalogs[i], store.ReadCatalog(pins.at(request.dtypes[i]).catalog_digest()));
@@ -44,11 +45,12 @@ absl::Status ContractShelf::Keep(const std::string& pytorch_version, const std::
 
 absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
     const RunRequest& request, const v1::DeviceInfo& device, const Pins& pins,
-    const FoundContract* contract, Store& store, const CostBook& costs) {
+    const FoundContract* contract, Store& store, const CostBook& costs,
+    std::vector<Catalog>& catalogs) {
   constexpr size_t kPartBytes = 512 << 10;
-  ASSIGN_OR_RETURN(Plan plan,
-                   PlanFromStore(request, device, pins,
-                                 contract != nullptr ? &contract->contract : nullptr, store));
+  ASSIGN_OR_RETURN(Plan plan, PlanFromStore(request, device, pins,
+                                            contract != nullptr ? &contract->contract : nullptr,
+                                            store, catalogs));
   ASSIGN_OR_RETURN(const std::vector<CrashRule> packaged, PackagedCrashRules());
   RETURN_IF_ERROR(PlanIsolation(request.spec, device, packaged,
                                 absl::ToCivilDay(absl::Now(), absl::UTCTimeZone()), plan));

@@ -78,15 +78,17 @@ absl::Status Store::PutCatalog(const v1::PackedCatalog& catalog) {
 }
 
 absl::StatusOr<std::vector<v1::CaseInfo>> Store::ReadCatalog(const std::string& digest) {
-  std::vector<v1::CaseInfo> cases;
+  // Parts that are joined parse as one. Growing the vector would move each case many times.
+  std::string joined;
   for (int position = 0;; ++position) {
     ASSIGN_OR_RETURN(const auto bytes, ReadPart(FileKind::kCatalog, digest, position));
-    if (!bytes) return cases;
-    v1::CatalogPart part;
-    RETURN_IF_ERROR(ParseStored(*bytes, part));
-    cases.reserve(cases.size() + part.cases_size());
-    std::ranges::move(*part.mutable_cases(), std::back_inserter(cases));
+    if (!bytes) break;
+    joined += *bytes;
   }
+  v1::CatalogPart whole;
+  RETURN_IF_ERROR(ParseStored(joined, whole));
+  return std::vector<v1::CaseInfo>(std::make_move_iterator(whole.mutable_cases()->begin()),
+                                   std::make_move_iterator(whole.mutable_cases()->end()));
 }
 
 }  // namespace torchcts

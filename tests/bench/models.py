@@ -67,7 +67,8 @@ def record(name: str, folder: Path, python: Path) -> bool:
     recorded, said_recorded = timed([*recorder, python, "script.py"], folder)
     size = (folder / f"{name}.recording").stat().st_size
     print(
-        f"{name}: recorded in {recorded / alone:.2f} times its {alone:.1f} s, to {size / 1e3:.0f} KB"
+        f"{name}: recorded in {recorded / alone:.2f} times its {alone:.1f} s, "
+        + f"to {size / 1e3:.0f} KB"
         + ("" if said == said_recorded else ", and printed something else"),
         flush=True,
     )

@@ -74,7 +74,8 @@ def describe(name: str, meter: Meter) -> None:
             for key in ("trials", "operator_ms", "duration_ms")
         )
         print(
-            f"       {trials} trials; {cases / 1e3:.3f} s in cases, {inside / 1e3:.3f} s of it in operators"
+            f"       {trials} trials; {cases / 1e3:.3f} s in cases, "
+            f"{inside / 1e3:.3f} s of it in operators"
         )
 
 

@@ -7,6 +7,11 @@ def test_version(project):
     assert project.torchcts("--version").expect(0).out.startswith("torchcts 0.")
 
 
+@pytest.mark.parametrize("flag", ["--device", "--manifest", "--baseline", "--suite"])
+def test_an_unset_variable_is_not_taken_for_the_default(project, flag):
+    assert f"{flag}: its value is empty" in project.run(flag, "").expect(4).err
+
+
 def test_help_names_every_command(project):
     out = project.torchcts("--help").expect(0).out
     for command in ("init", "check-manifest", "run", "show-skips", "report", "sync-opinfo"):

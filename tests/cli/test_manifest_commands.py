@@ -128,3 +128,9 @@ def test_the_environment_names_the_interpreter(cli, tmp_path):
     done = cli("check-manifest", TORCHCTS_PYTHON=str(tmp_path / "no-python"))
     assert done.returncode == 1
     assert "no-python" in done.stderr
+
+
+def test_an_override_that_no_built_in_case_reads_gets_a_warning(project):
+    project.claim(tolerance_overrides={"noncontiguous_mm:float32": [0.1, 0.1]})
+    done = project.torchcts("check-manifest").expect(0)
+    assert "built-in cases use matmul" in done.out + done.err

@@ -114,6 +114,9 @@ def test_a_backend_whose_import_fails(project, refused, source, message):
 
 def test_an_interpreter_or_library_that_is_not_there(refused):
     assert "gone/python" in refused(2, SIN, "--python", "gone/python")
+    project.environment["TORCHCTS_USE_PROJECT_VENV"] = "1"
+    assert ".venv/bin/python" in refused(2, SIN)
+    del project.environment["TORCHCTS_USE_PROJECT_VENV"]
     assert "gone.so" in refused(2, SIN, "--backend-library", "gone.so")
 
 

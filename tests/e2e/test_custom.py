@@ -130,7 +130,8 @@ def test_each_test_is_a_case_and_a_crash_is_contained(project):
     assert "SIGABRT" in messages["TestOutcomes.test_crashes"]
 
     project.claim(tolerance_overrides={"matmul:float32": [0.1, 0]})
-    assert len(project.run("custom", "-k", "test_wrong").expect(0).statuses) == 1
+    as_in_pytest = project.run("tests/gpu/test_ops.py::TestOutcomes::test_wrong").expect(0)
+    assert list(as_in_pytest.statuses) == ["custom/tests.gpu.test_ops/TestOutcomes.test_wrong/any"]
 
 
 def test_what_a_test_changes_in_its_process_reaches_no_case_of_ours(project):

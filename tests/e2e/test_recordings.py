@@ -380,3 +380,18 @@ def test_attention_with_too_few_keys_has_no_answer(project):
     assert [left["reason"] for left in run.result["results"][case]["left_out"]] == [
         "cpu_not_applicable"
     ]
+
+
+def test_a_float_models_calls_on_integers_are_varied_with_no_false_alarm(project):
+    source = """
+        import torch
+        torch.ones(9).sin().cos().exp().sum()
+        for dtype in (torch.int64, torch.bool):
+            x = torch.ones(3, 4, dtype=dtype)
+            x.zero_().fill_(1).copy_(x.flip(0)).random_()
+            x.sum(0), x.amax(1), x.sort(), x.cumsum(1), x * x, x.add(x, alpha=True)
+    """
+    record(project, source).expect(0)
+    project.claim(supported_dtypes=dict.fromkeys(["float32", "int64", "bool"], True))
+    statuses = project.run("--recording", "model", "--level", "5").expect(0).statuses
+    assert statuses["models/model.zero_.default/layouts/float32"] == "PASS"

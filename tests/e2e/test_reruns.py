@@ -83,8 +83,8 @@ def test_watch_drops_a_run_whose_build_is_gone(project):
         (["--watch"], "finds no file of the backend"),
         (["--watch-path", "nowhere"], "there is no file or folder"),
         (["--watch", "--collect-only"], "leave it out"),
-        (["--budget", "5"], "a time with its unit"),
-        (["--budget", "0s"], "a time with its unit"),
+        (["--budget", "5"], "with its unit"),
+        (["--budget", "0s"], "a time above 0"),
     ],
 )
 def test_bad_flags_are_refused(project, arguments, words):

@@ -200,6 +200,7 @@ def test_scripts_get_safe_names_and_other_peoples_text_stays_text(project):
     ("arguments", "code", "words"),
     [
         ("npu", 2, "no result for npu in results; run `torchcts run --device npu`"),
+        ("npu --include-crashers", 2, "no result for npu in results"),
         ("../sim", 2, "must name one device"),
         ("npu --from-file results/sim_host_latest.json", 2, 'for the device "sim", not for npu'),
         ("sim --from-file absent.json", 2, "absent.json"),

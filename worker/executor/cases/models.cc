@@ -130,11 +130,14 @@ void AddSamples(const Model& model, const Entry& entry, const Settings& settings
         throw TooLarge(shortfall);
       RequireHostMemory(static_cast<size_t>(footprint.host));
       Rng rng(Hash(Cat(model.name, entry.line), settings.seed));
+      std::vector<at::Tensor> kept;
       Call call = DecodeEntry(model, entry, dtype, [&](const Json& tensor, Dtype as) {
-        return MakeModelInput(tensor, as, rng);
+        Operand operand = MakeModelInput(tensor, as, rng);
+        if (tensor.contains("values") || tensor.contains("runs")) kept.push_back(operand.values);
+        return operand;
       });
       if (dropout >= 0) call.args[dropout].value = 0.0;
-      GiveStructure(call, rng);
+      GiveStructure(call, kept, rng);
       return call;
     };
     for (const std::string& name : entry.gradients) {

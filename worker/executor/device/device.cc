@@ -60,8 +60,12 @@ c10::Device Choose(const std::string& name) {
         present);
   }
   if (std::ranges::count(present, name.substr(0, name.find(':'))) == 0) {
-    throw DeviceError(Cat("there is no device '", name, "'; this PyTorch has: ", listed,
-                          ". An out-of-tree backend needs the manifest's backend_import"));
+    const std::string type = name.substr(0, name.find(':'));
+    const bool is_built_in = type == "cuda" || type == "mps" || type == "xpu";
+    throw DeviceError(Cat(
+        "there is no device '", name, "'; this PyTorch has: ", listed,
+        is_built_in ? ". Check its driver, or give --python a PyTorch that is built for it" : "",
+        ". An out-of-tree backend needs the manifest's backend_import"));
   }
   try {
     return {name};

@@ -57,14 +57,15 @@ std::optional<Finding> JudgeSupport(const Call& call, const at::Tensor& values) 
   const double low = Limit(call, "low", -kInfinity);
   const double high = Limit(call, "high", kInfinity);
   const bool open = rules.Names(Rule::kSupport, "open") && slack(high) == 0;
-  const double* x = numbers.const_data_ptr<double>();
-  for (int64_t i = 0; i < numbers.numel(); ++i) {
-    if (x[i] < low - slack(low) || x[i] > high + slack(high) || (open && x[i] == high)) {
-      return Wrong(Cat("it drew ", x[i], ", outside [", low, ", ", high, open ? ")" : "]"));
+  const bool whole = rules.Names(Rule::kSupport, "whole");
+  const double least = low - slack(low);
+  const double most = high + slack(high);
+  for (const double x : c10::ArrayRef(numbers.const_data_ptr<double>(), numbers.numel())) {
+    if (x < least || x > most || (open && x == high)) {
+      return Wrong(Cat("it drew ", x, ", outside [", low, ", ", high, open ? ")" : "]"));
     }
-    if (rules.Names(Rule::kSupport, "whole") && x[i] != std::round(x[i])) {
-      return Wrong(Cat("it drew ", x[i], ", which is not a whole number"));
-    }
+    if (whole && x != std::round(x))
+      return Wrong(Cat("it drew ", x, ", which is not a whole number"));
   }
   const c10::IValue replacement = call.Value("replacement");
   if (rules.Names(Rule::kSupport, "distinct") && !(replacement.isBool() && replacement.toBool()) &&

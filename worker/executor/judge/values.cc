@@ -2,19 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <complex>
 #include <cstring>
 #include <map>
 
 #include "worker/executor/base/tensors.h"
 #include "worker/executor/base/text.h"
+#include "worker/executor/judge/numbers.h"
 #include "worker/executor/judge/tolerance.h"
 #include "worker/executor/judge/undefined.h"
 
 namespace torchcts {
 namespace {
-
-using Number = std::complex<double>;
 
 // The device may be this many times as far from float64 as CPU is, up to as many usable bounds.
 constexpr double kOwnErrorFactor = 4;
@@ -28,56 +26,6 @@ constexpr double kSecondEpsilons = 64;
 // An error above both of these earns a warning, even within the golden tier.
 constexpr double kNotableUlps = 256;
 constexpr double kNotableTimesCpu = 32;
-
-double Size(Number x) { return x.imag() == 0 ? std::abs(x.real()) : std::abs(x); }
-bool IsFinite(Number x) { return std::isfinite(x.real()) && std::isfinite(x.imag()); }
-bool IsNan(Number x) { return std::isnan(x.real()) || std::isnan(x.imag()); }
-
-// A tensor's elements, in float64.
-class Numbers {
- public:
-  explicit Numbers(const at::Tensor& tensor) {
-    if (!tensor.defined()) return;
-    wide_ = Widened(tensor);
-    parts_ = static_cast<const double*>(wide_.const_data_ptr());
-    complex_ = wide_.is_complex();
-  }
-  explicit operator bool() const { return wide_.defined(); }
-  Number operator[](int64_t i) const {
-    return complex_ ? Number(parts_[2 * i], parts_[2 * i + 1]) : parts_[i];
-  }
-
- private:
-  at::Tensor wide_;
-  const double* parts_ = nullptr;
-  bool complex_ = false;
-};
-
-std::string ElementText(const at::Tensor& tensor, int64_t i) {
-  const at::Tensor element = tensor.view({-1})[i];
-  if (tensor.scalar_type() == Dtype::Bool) {
-    const uint8_t byte = *static_cast<const uint8_t*>(element.const_data_ptr());
-    return byte > 1 ? Cat("the byte ", byte) : byte == 1 ? "True" : "False";
-  }
-  if (tensor.scalar_type() == Dtype::UInt64) return Cat(*element.const_data_ptr<uint64_t>());
-  if (!IsInexact(tensor.scalar_type())) return Cat(element.item().toLong());
-  const auto part = [&](double x) {
-    char text[32];
-    const bool is_double = c10::toRealValueType(tensor.scalar_type()) == Dtype::Double;
-    std::snprintf(text, sizeof text, "%.*g", is_double ? 17 : 9, x);
-    return std::string(text);
-  };
-  const Number x = Numbers(element)[0];
-  if (!tensor.is_complex()) return part(x.real());
-  return Cat(part(x.real()), std::signbit(x.imag()) ? "" : "+", part(x.imag()), 'j');
-}
-
-std::string IndexText(c10::IntArrayRef sizes, int64_t flat) {
-  std::vector<int64_t> index(sizes.size());
-  for (size_t axis = sizes.size(); axis-- > 0; flat /= sizes[axis])
-    index[axis] = flat % sizes[axis];
-  return ListText(index);
-}
 
 std::string_view CategoryOf(const Trial& trial) {
   if (!trial.category.empty()) return trial.category;
@@ -130,6 +78,9 @@ class Comparison {
                 CategoryOf(trial) != "serialization"),
         precision_dtype_(inexact_ && rounds_ ? CoarsestDtype(trial, dtype_) : dtype_),
         tolerance_(ToleranceFor(CategoryOf(trial), precision_dtype_, settings)),
+        spacing_(rounds_ ? LimitsOf(precision_dtype_).smallest_normal *
+                               LimitsOf(precision_dtype_).epsilon
+                         : 0),
         actual_(inexact_ ? actual : at::Tensor()),
         expected_(inexact_ ? expected.values : at::Tensor()) {}
 
@@ -167,10 +118,7 @@ class Comparison {
     return tier.literal ? tier.atol : tier.atol * std::min(scale_, 1.0);
   }
   double Bound(const Tolerance::Tier& tier, Number expected) const {
-    // Below the normal range the spacing is absolute, whatever the scale.
-    const Limits limits = LimitsOf(precision_dtype_);
-    const double spacing = rounds_ ? limits.smallest_normal * limits.epsilon : 0;
-    return Atol(tier) + tier.rtol * Size(expected) + spacing;
+    return Atol(tier) + tier.rtol * Size(expected) + spacing_;
   }
 
   bool Close(Number actual, Number expected, const Tolerance::Tier& tier) const {
@@ -191,14 +139,15 @@ class Comparison {
   }
 
   void JudgeInexact() {
-    for (int64_t i = 0; i < actual_tensor_.numel(); ++i) {
+    for (int64_t i = 0; i < expected_.size(); ++i) {
       if (IsFinite(expected_[i])) scale_ = std::max(scale_, Size(expected_[i]));
     }
-    for (int64_t i = 0; i < actual_tensor_.numel(); ++i) {
+    for (int64_t i = 0; i < actual_.size(); ++i) {
       if (!Close(actual_[i], expected_[i], tolerance_.golden) || WrongSignOfZero(i))
         pending_.push_back(i);
     }
-    Measure();
+    verdict_.precision = MeasureErrors(actual_, expected_, scale_, LimitsOf(precision_dtype_),
+                                       trial_.call.op->pointwise);
     for (const int kind : {Opinions::kWide, Opinions::kSingle}) {
       if (!pending_.empty()) ExcuseCloseTo(Rounded(kind), tolerance_.golden);
     }
@@ -269,34 +218,6 @@ class Comparison {
       const double slack = rounds_ ? 1e-5 * std::max(std::abs(x), 1.0) : 0;
       return actual[i].real() >= std::trunc(x - slack) && actual[i].real() <= std::trunc(x + slack);
     });
-  }
-
-  void Measure() {
-    const Limits limits = LimitsOf(precision_dtype_);
-    double error = 0;
-    double ulps = 0;
-    double dot = 0;
-    double actual_norm = 0;
-    double expected_norm = 0;
-    for (int64_t i = 0; i < actual_tensor_.numel() && scale_ > 0; ++i) {
-      const Number a = actual_[i];
-      const Number e = expected_[i];
-      if (!IsFinite(a) || !IsFinite(e)) continue;
-      dot += (a / scale_ * std::conj(e / scale_)).real();
-      actual_norm += std::norm(a / scale_);
-      expected_norm += std::norm(e / scale_);
-      if (a == e) continue;
-      error = std::max(error, Size(a - e));
-      // Where terms cancel, the last place that counts is that of the whole result.
-      const double size =
-          std::max(trial_.call.op->pointwise ? Size(e) : scale_, limits.smallest_normal);
-      ulps = std::max(ulps, Size(a - e) / std::ldexp(limits.epsilon, std::ilogb(size)));
-    }
-    verdict_.precision.max_error = error;
-    verdict_.precision.max_ulps = ulps;
-    if (actual_norm > 0 && std::isfinite(actual_norm)) {
-      verdict_.precision.cosine = dot / std::sqrt(actual_norm * expected_norm);
-    }
   }
 
   // The largest distance from float64, in usable bounds that do not shrink with the scale.
@@ -532,6 +453,8 @@ class Comparison {
   const bool rounds_;
   const Dtype precision_dtype_;
   const Tolerance tolerance_;
+  // Below the normal range it is absolute, whatever the scale.
+  const double spacing_;
   const Numbers actual_;
   const Numbers expected_;
   // The largest finite magnitude in the reference.

@@ -440,7 +440,9 @@ void ListRepeats(const Call& call, const Surroundings& around, Changes& changes)
 }
 
 void ListUnread(const Call& call, const Surroundings& around, Changes& changes) {
-  if (!call.op->rules.Has(Rule::kUnread) || !IsInexact(around.dtype) || call.operands.empty())
+  // A model in a floating dtype makes calls on integers too.
+  if (!call.op->rules.Has(Rule::kUnread) || !IsInexact(around.dtype) || call.operands.empty() ||
+      !IsInexact(call.operands[0].values.scalar_type()))
     return;
   const int factor = call.op->Find(call.op->rules.Word(Rule::kUnread));
   changes.push_back({"self:unread", "unread", [=](Trial& trial, Rng&) {

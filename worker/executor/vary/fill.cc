@@ -143,11 +143,12 @@ void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rn
   }
 }
 
-void GiveStructure(Call& call, Rng& rng) {
-  constexpr int64_t kLargestKept = 16;  // A recording has the values of smaller ones.
+void GiveStructure(Call& call, const std::vector<at::Tensor>& kept, Rng& rng) {
   for (int i = 0; i < std::ssize(call.operands); ++i) {
     Operand& operand = call.operands[i];
-    if (FillOf(call, i).empty() || operand.values.numel() <= kLargestKept) continue;
+    const auto is_it = [&](const at::Tensor& values) { return values.is_same(operand.values); };
+    if (FillOf(call, i).empty() || operand.values.numel() == 0 || std::ranges::any_of(kept, is_it))
+      continue;
     operand.values = Refilled(operand.values, operand.values.sizes(), FillOf(call, i), rng);
     if (operand.layout && std::ranges::count(operand.layout->strides, 0) > 0)
       operand.layout.reset();

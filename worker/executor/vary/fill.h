@@ -13,8 +13,8 @@ namespace torchcts {
 // element down.
 void Reshape(Call& call, const std::vector<std::vector<int64_t>>& sizes, Rng& rng);
 
-// Gives each large input that has a Rule::kFill new values by that rule.
-void GiveStructure(Call& call, Rng& rng);
+// Gives each input that has a Rule::kFill new values by that rule, unless its values are `kept`.
+void GiveStructure(Call& call, const std::vector<at::Tensor>& kept, Rng& rng);
 
 // Well conditioned at any size, with distinct eigenvalues.
 at::Tensor DominantMatrices(c10::IntArrayRef sizes, Dtype dtype, bool hermitian, Rng& rng);
