@@ -112,7 +112,7 @@ def test_a_backend_whose_import_fails(project, refused, source, message):
     assert message in refused(2, SIN)
 
 
-def test_an_interpreter_or_library_that_is_not_there(refused):
+def test_an_interpreter_or_library_that_is_not_there(project, refused):
     assert "gone/python" in refused(2, SIN, "--python", "gone/python")
     project.environment["TORCHCTS_USE_PROJECT_VENV"] = "1"
     assert ".venv/bin/python" in refused(2, SIN)
