@@ -43,7 +43,6 @@ struct Manifest {
     int cleanup_threshold_pct = 80;
   };
 
-  int manifest_version = 1;
   std::string device_name = "auto";
   // Empty: none.
   std::string backend_import;

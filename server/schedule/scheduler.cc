@@ -98,10 +98,6 @@ bool Scheduler::MarkDone(const std::string& run_id, int index, double millisecon
   return GetRun(run_id).cases->MarkDone(index, milliseconds);
 }
 
-size_t Scheduler::UnfinishedCases(const std::string& run_id) const {
-  return GetRun(run_id).cases->unfinished();
-}
-
 bool Scheduler::WindDown(const std::string& run_id) {
   Run& run = GetRun(run_id);
   if (!run.cases->closed()) run.cases->Close();

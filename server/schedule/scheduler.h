@@ -98,7 +98,6 @@ class Scheduler {
   void SetCases(const std::string& run_id, ShardQueue cases);
   // False if the case already had a result.
   bool MarkDone(const std::string& run_id, int index, double milliseconds = 0);
-  size_t UnfinishedCases(const std::string& run_id) const;
   // The run begins no more cases. True once those that it has begun are done, so call it again.
   bool WindDown(const std::string& run_id);
 

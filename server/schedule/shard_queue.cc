@@ -21,8 +21,7 @@ constexpr double kMemory = 0.999;
 
 }  // namespace
 
-ShardQueue::ShardQueue(std::span<const Case> cases)
-    : done_(cases.size()), losses_(cases.size()), unfinished_(cases.size()) {
+ShardQueue::ShardQueue(std::span<const Case> cases) : done_(cases.size()), losses_(cases.size()) {
   absl::flat_hash_map<int, size_t> open_groups;
   for (size_t index = 0; index < cases.size(); ++index) {
     const Case& entry = cases[index];
@@ -73,7 +72,6 @@ std::vector<int> ShardQueue::Take(int workers, absl::Duration length) {
 bool ShardQueue::MarkDone(int index, double milliseconds) {
   if (done_[index]) return false;
   done_[index] = true;
-  --unfinished_;
   if (milliseconds > 0 && std::isfinite(milliseconds)) {
     measured_cost_ = measured_cost_ * kMemory + costs_[index];
     measured_milliseconds_ = measured_milliseconds_ * kMemory + milliseconds;

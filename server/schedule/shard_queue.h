@@ -51,9 +51,7 @@ class ShardQueue {
   bool closed() const { return closed_; }
 
   std::vector<int> Unfinished(std::span<const int> cases) const;
-  // Cases with no result.
-  size_t unfinished() const { return unfinished_; }
-  // Of those that wait for a worker.
+  // Of the cases that wait for a worker.
   int64_t queued_cost() const { return queued_cost_; }
 
  private:
@@ -74,7 +72,6 @@ class ShardQueue {
   std::deque<std::vector<int>> requeued_;
   std::vector<bool> done_;
   std::vector<int> losses_;
-  size_t unfinished_ = 0;
   bool closed_ = false;
   // Over the latest results. They start as a cautious guess.
   double measured_cost_ = 100;

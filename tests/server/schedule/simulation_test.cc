@@ -119,7 +119,6 @@ class Lab {
   void Record(Job& job, int index) {
     job.results[index] += scheduler_.MarkDone(job.id, index, job.seconds[index] * 1000);
     if (++job.finished < job.cases) return;
-    Require(scheduler_.UnfinishedCases(job.id) == 0, "the counts agree");
     scheduler_.RemoveRun(job.id);
     job.end_second = second_;
   }
