@@ -68,8 +68,7 @@ std::string LineOf(json fields) {
 }  // namespace
 
 absl::StatusOr<MergedJournals> MergeJournals(const std::filesystem::path& folder, int exit_code) {
-  std::vector<std::filesystem::path> files = FilesEndingIn(folder, ".calls");
-  std::ranges::sort(files);
+  const std::vector<std::filesystem::path> files = FilesEndingIn(folder, ".calls");
   Tally tally;
   for (const std::filesystem::path& file : files) RETURN_IF_ERROR(tally.Read(file));
 

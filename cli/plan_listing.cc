@@ -4,7 +4,6 @@
 #include <absl/strings/str_format.h>
 
 #include "cli/crash_rules.h"
-#include "cli/exit_code.h"
 #include "cli/summary.h"
 #include "server/report/vocabulary.h"
 

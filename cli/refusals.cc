@@ -42,8 +42,8 @@ constexpr Refusal kPytestFlags[] = {
      "there is no pytest underneath, so leave it out"},
 };
 
-const Refusal* Find(std::span<const Refusal> table, std::string_view name) {
-  for (const Refusal& row : table) {
+const Refusal* Find(std::string_view name) {
+  for (const Refusal& row : kPytestFlags) {
     for (std::string_view pattern : absl::StrSplit(row.names, ' ')) {
       const bool is_prefix = absl::ConsumeSuffix(&pattern, "*");
       if (is_prefix ? name.starts_with(pattern) : name == pattern) return &row;
@@ -69,7 +69,7 @@ std::string ExplainUnknown(const CLI::App& command, std::string_view argument) {
   const bool is_flag = argument.starts_with('-');
   std::string_view name = argument;
   if (is_flag) name = name.substr(0, name.starts_with("--") ? name.find('=') : 2);
-  const Refusal* row = Find(kPytestFlags, name);
+  const Refusal* row = Find(name);
   if (row != nullptr && command.get_option_no_throw("-k") != nullptr) {
     return absl::StrCat(name, " is a pytest flag that torchcts lacks; ", row->advice);
   }

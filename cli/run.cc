@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "cli/exit_code.h"
 #include "cli/interrupts.h"
 #include "cli/plan_listing.h"
 #include "cli/run_follower.h"

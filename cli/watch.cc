@@ -12,7 +12,6 @@
 #include "proto/shared/clock.h"
 #include "proto/shared/paths.h"
 #include "proto/shared/status.h"
-#include "proto/shared/text.h"
 #include "server/manifest/names.h"
 #include "worker/toolchain/backend_places.h"
 
