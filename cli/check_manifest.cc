@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cli/commands.h"
+#include "cli/console.h"
 #include "cli/manifest_file/manifest_file.h"
 #include "proto/shared/text.h"
 #include "server/manifest/manifest.h"
@@ -21,10 +22,6 @@ std::vector<std::string> OperatorWarningsOfNewestContract(const Manifest& manife
   const absl::StatusOr<Contract> contract = Contract::Load(BuiltInContractDir(), versions.back());
   if (contract.ok()) return OperatorWarnings(manifest, *contract);
   return {absl::StrCat("operator names were not checked: ", contract.status().message())};
-}
-
-std::string Count(size_t count, std::string_view noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 int CheckManifestFile(const ManifestSearch& search) {
@@ -48,9 +45,11 @@ int CheckManifestFile(const ManifestSearch& search) {
   for (const std::string& warning : warnings)
     std::cout << "warning: " << TerminalSafe(warning) << "\n";
   std::cout << TerminalSafe(file->path.string())
-            << (check.errors.empty() ? " is valid"
-                                     : absl::StrCat(" has ", Count(check.errors.size(), "error")))
-            << (warnings.empty() ? "" : absl::StrCat(" (", Count(warnings.size(), "warning"), ")"))
+            << (check.errors.empty()
+                    ? " is valid"
+                    : absl::StrCat(" has ", Plural(std::ssize(check.errors), "error")))
+            << (warnings.empty() ? ""
+                                 : absl::StrCat(" (", Plural(std::ssize(warnings), "warning"), ")"))
             << ".\n";
   return check.errors.empty() ? 0 : 1;
 }

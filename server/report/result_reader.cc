@@ -11,6 +11,7 @@
 
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
+#include "server/report/case_record.h"
 #include "server/report/json_writer.h"
 
 namespace torchcts {
@@ -251,17 +252,11 @@ class BodyReader final : public TreeBuilder {
   size_t body_depth_;
 };
 
-const json& Member(const json& object, const char* key) {
-  static const json missing;
-  const auto found = object.find(key);
-  return found == object.end() ? missing : *found;
-}
-
 std::string Shown(const json& value) { return TextHead(value.dump(), 200); }
 
 absl::StatusOr<Tables> TablesOf(json& envelope) {
   for (const char* name : {"key_table", "string_table"}) {
-    const json& table = Member(envelope, name);
+    const json& table = Field(envelope, name);
     if (!table.is_array() || !std::ranges::all_of(table, &json::is_string)) {
       return absl::DataLossError(absl::StrCat("its ", name, " is not a list of strings"));
     }
@@ -277,10 +272,10 @@ absl::StatusOr<json> ReadBody(const std::filesystem::path& path, const Tables* t
                               const RecordHandlers& handlers) {
   BodyReader reader(tables, handlers);
   RETURN_IF_ERROR(reader.Read(path));
-  const json& body = tables == nullptr ? reader.root() : Member(reader.root(), "payload");
-  const json& metadata = Member(body, "metadata");
-  const json& results = Member(body, "results");
-  const json& skips = Member(body, "skips");
+  const json& body = tables == nullptr ? reader.root() : Field(reader.root(), "payload");
+  const json& metadata = Field(body, "metadata");
+  const json& results = Field(body, "results");
+  const json& skips = Field(body, "skips");
   if (!metadata.is_object() || !results.is_object() || !(skips.is_object() || skips.is_null())) {
     return absl::DataLossError("it is not a result file, which has \"metadata\" and \"results\"");
   }
@@ -288,7 +283,7 @@ absl::StatusOr<json> ReadBody(const std::filesystem::path& path, const Tables* t
   if (!results.empty() || !skips.empty()) {
     return absl::DataLossError("one of its records is not an object");
   }
-  if (const json& version = Member(metadata, "result_format_version");
+  if (const json& version = Field(metadata, "result_format_version");
       version.is_number() && version > kResultFormatVersion) {
     return absl::FailedPreconditionError(
         absl::StrCat("it has result format ", Shown(version), " and this program reads up to ",
@@ -326,10 +321,10 @@ absl::StatusOr<json> FollowAndRead(std::filesystem::path& path, const RecordHand
     EnvelopeReader reader;
     RETURN_IF_ERROR(reader.Read(path));
     json& envelope = reader.root();
-    const json& format = Member(envelope, "format");
+    const json& format = Field(envelope, "format");
     if (format.is_null()) return ReadBody(path, nullptr, handlers);
     const std::string name = format.is_string() ? format.get<std::string>() : "";
-    const json& version = Member(envelope, "format_version");
+    const json& version = Field(envelope, "format_version");
     if ((name != kCompactFormat && name != kReferenceFormat) || version != 1) {
       return absl::FailedPreconditionError(absl::StrCat(
           "its format, ", Shown(format), " version ", Shown(version), ", is not one that we read"));
@@ -338,7 +333,7 @@ absl::StatusOr<json> FollowAndRead(std::filesystem::path& path, const RecordHand
       ASSIGN_OR_RETURN(const Tables tables, TablesOf(envelope));
       return ReadBody(path, &tables, handlers);
     }
-    ASSIGN_OR_RETURN(const auto target, ReferenceTarget(Member(envelope, "artifact")));
+    ASSIGN_OR_RETURN(const auto target, ReferenceTarget(Field(envelope, "artifact")));
     path = path.parent_path() / target;
   }
   return absl::DataLossError(absl::StrCat("it lies behind more than ", kMaxHops, " references"));

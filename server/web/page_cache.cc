@@ -1,9 +1,9 @@
 #include "server/web/page_cache.h"
 
 #include <absl/cleanup/cleanup.h>
-#include <malloc.h>
 
 #include "proto/shared/clock.h"
+#include "proto/shared/platform.h"
 #include "proto/shared/status.h"
 #include "server/web/http_server.h"
 #include "server/web/stored_page.h"
@@ -41,7 +41,7 @@ absl::StatusOr<PageCache::Page> PageCache::Get(const std::string& run_id) {
   const absl::Time begun = SteadyNow();
   absl::StatusOr<std::string> text = RenderStoredRun(store_, run);
   // Each thread has an arena of its own, and each would keep what a large run took.
-  malloc_trim(0);
+  ReturnFreedMemory();
   RETURN_IF_ERROR(text.status());
   const Page page = std::make_shared<const std::string>(*std::move(text));
 
