@@ -1,13 +1,13 @@
 #include "server/page/failure_detail.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <nlohmann/json.hpp>
 
 #include "proto/shared/text.h"
+#include "server/report/failure_text.h"
 
 namespace torchcts {
 namespace {
@@ -19,12 +19,6 @@ constexpr size_t kCodeBytes = 16 << 10;
 // Part of a script or a command would do something else, so one that is too long is left out.
 std::string Whole(std::string_view code) {
   return code.size() <= kCodeBytes ? TerminalSafe(code) : "";
-}
-
-std::string Ending(const v1::Death& death) {
-  if (death.timed_out()) return absl::StrFormat("timed out after %.1f s", death.duration_seconds());
-  if (!death.signal().empty()) return absl::StrCat("killed by ", death.signal());
-  return absl::StrCat("exited with code ", death.exit_code());
 }
 
 }  // namespace
@@ -49,7 +43,7 @@ std::string FailureDetail(const v1::Failure& failure, std::string_view rerun) {
     add("tolerance",
         absl::StrFormat("rtol %g, atol %g (%s)", worst.rtol(), worst.atol(), worst.category()));
   }
-  if (failure.has_death()) add("death", Ending(failure.death()));
+  if (failure.has_death()) add("death", DescribeDeath(failure.death()));
   add("output", TextTail(failure.output_tail(), kTextBytes));
 
   const v1::Diagnosis& diagnosis = failure.diagnosis();

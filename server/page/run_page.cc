@@ -69,7 +69,7 @@ std::string_view ChangeOf(const std::string& id, const Outcomes& outcomes,
   const Outcome& before = then->second;
   if (now->second.failed) return before.failed ? "still" : "broken";
   if (before.failed) return "fixed";
-  return before.max_error > 0 && now->second.max_error >= 2 * *before.max_error ? "worse" : "same";
+  return now->second.IsLessExactThan(before) ? "worse" : "same";
 }
 
 // Rounded up to three digits, so that it stays on its side of a plot's bounds. -1: not finite.

@@ -34,12 +34,6 @@ void AddLine(std::string& out, std::string_view label, std::string_view text) {
                         absl::StrReplaceAll(TerminalSafe(text), {{"\n", "\n             "}}));
 }
 
-std::string DescribeDeath(const v1::Death& death) {
-  if (death.timed_out()) return absl::StrFormat("timed out after %.1f s", death.duration_seconds());
-  if (!death.signal().empty()) return absl::StrCat("killed by ", death.signal());
-  return absl::StrCat("exited with code ", death.exit_code());
-}
-
 }  // namespace
 
 std::string ShellCommand(std::span<const std::string> words) {
@@ -52,6 +46,12 @@ std::string FailureHeadline(const v1::Failure& failure) {
   const std::string& kind = failure.symptom().empty() ? failure.error_type() : failure.symptom();
   const std::string line = absl::StrCat(kind, ": ", message);
   return TerminalSafe(TextHead(std::string_view(line).substr(0, line.find('\n')), kHeadlineBytes));
+}
+
+std::string DescribeDeath(const v1::Death& death) {
+  if (death.timed_out()) return absl::StrFormat("timed out after %.1f s", death.duration_seconds());
+  if (!death.signal().empty()) return absl::StrCat("killed by ", death.signal());
+  return absl::StrCat("exited with code ", death.exit_code());
 }
 
 std::string DescribeFailure(const v1::Failure& failure, std::string_view rerun,

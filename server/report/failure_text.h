@@ -15,6 +15,9 @@ std::string ShellCommand(std::span<const std::string> words);
 // "wrong_value: 3 of 10 elements differ", on one short line. Safe for a terminal.
 std::string FailureHeadline(const v1::Failure& failure);
 
+// "killed by SIGSEGV", "timed out after 2.0 s" or "exited with code 1".
+std::string DescribeDeath(const v1::Death& death);
+
 // Labelled lines, each indented and ending in a newline. Safe for a terminal.
 // `rerun` may be empty.
 std::string DescribeFailure(const v1::Failure& failure, std::string_view rerun,

@@ -151,7 +151,7 @@ std::string Regressions(const Scorecard& card, const Baseline& baseline) {
     if (now.failed != before.failed) {
       (now.failed ? failures : fixes)
           .push_back({MarkdownCode(id), now.failed ? "new failure" : "fixed"});
-    } else if (!now.failed && before.max_error > 0 && now.max_error >= 2 * *before.max_error) {
+    } else if (!now.failed && now.IsLessExactThan(before)) {
       worse.push_back({MarkdownCode(id), absl::StrFormat("maxerr grew from %.3g to %.3g",
                                                          *before.max_error, *now.max_error)});
     }

@@ -35,6 +35,10 @@ struct Counts {
 struct Outcome {
   bool failed = false;
   std::optional<double> max_error;
+
+  bool IsLessExactThan(const Outcome& before) const {
+    return before.max_error > 0 && max_error >= 2 * *before.max_error;
+  }
 };
 using Outcomes = absl::flat_hash_map<std::string, Outcome>;
 
