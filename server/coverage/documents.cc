@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "server/plan/case_id.h"
 #include "server/report/case_record.h"
 #include "server/report/markdown.h"
 

@@ -40,11 +40,6 @@ absl::StatusOr<std::vector<Exclusion>> ParseExclusions(std::string_view text, st
 // Those of ./coverage_exclusions.json, if there is one, and then the built-in ones.
 absl::StatusOr<std::vector<Exclusion>> LoadExclusions(std::span<const v1::Overload> overloads);
 
-// "aten::add" of "aten::add.out".
-inline std::string_view BaseName(std::string_view overload) {
-  return overload.substr(0, overload.find('.'));
-}
-
 // As the dispatcher spells it: with "aten::" and without ".default".
 std::string OverloadName(std::string_view typed);
 

@@ -1,5 +1,6 @@
 #include "server/plan/contract.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
@@ -56,14 +57,6 @@ absl::StatusOr<std::string_view> ReadRow(std::string_view name, const json& valu
   if (row.size() == width && row.find_first_not_of(kMarks) == std::string::npos) return row;
   return absl::DataLossError(
       absl::StrCat("the row of ", Quoted(name), " must have one of ", kMarks, " for each dtype"));
-}
-
-std::vector<int> VersionNumbers(std::string_view version) {
-  std::vector<int> numbers;
-  for (const std::string_view part : absl::StrSplit(version, '.')) {
-    if (!absl::SimpleAtoi(part, &numbers.emplace_back())) break;
-  }
-  return numbers;
 }
 
 bool IsRelease(std::string_view pytorch_version) {
@@ -287,6 +280,18 @@ std::vector<std::string> ContractVersions(const std::filesystem::path& folder) {
   }
   std::ranges::sort(versions, {}, VersionNumbers);
   return versions;
+}
+
+std::vector<int> VersionNumbers(std::string_view version) {
+  version = absl::StripAsciiWhitespace(version);
+  std::vector<int> numbers;
+  for (const std::string_view part :
+       absl::StrSplit(version.substr(0, version.find_first_not_of("0123456789.")), '.')) {
+    int number = 0;
+    if (!absl::SimpleAtoi(part, &number)) break;
+    numbers.push_back(number);
+  }
+  return numbers;
 }
 
 std::string ContractVersion(std::string_view pytorch_version) {

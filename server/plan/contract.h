@@ -116,6 +116,9 @@ std::filesystem::path CollectedContractFile(const std::filesystem::path& collect
 // The versions that `folder` has contracts for, the oldest first.
 std::vector<std::string> ContractVersions(const std::filesystem::path& folder);
 
+// {2, 12, 1} for "2.12.1+cu128". Empty if it starts with no number.
+std::vector<int> VersionNumbers(std::string_view version);
+
 // A PyTorch version less its suffix: "2.12.1" for "2.12.1+cpu" and for "2.12.1a0+git1234".
 // Empty if it does not start with three numbers.
 std::string ContractVersion(std::string_view pytorch_version);

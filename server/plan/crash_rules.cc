@@ -3,10 +3,8 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_split.h>
 
 #include <algorithm>
 
@@ -15,6 +13,7 @@
 #include "proto/shared/status.h"
 #include "server/manifest/dtypes.h"
 #include "server/manifest/entry_list.h"
+#include "server/plan/contract.h"
 
 namespace torchcts {
 namespace {
@@ -189,18 +188,6 @@ absl::StatusOr<std::vector<CrashRule>> PackagedCrashRules() {
       text.ok() ? ParseCrashRules(*text, path.string()) : text.status();
   if (rules.ok()) return rules;
   return absl::InternalError(absl::StrCat(rules.status().message(), "; install torchctsd again"));
-}
-
-std::vector<int> VersionNumbers(std::string_view version) {
-  version = absl::StripAsciiWhitespace(version);
-  std::vector<int> numbers;
-  for (const std::string_view part :
-       absl::StrSplit(version.substr(0, version.find_first_not_of("0123456789.")), '.')) {
-    int number = 0;
-    if (!absl::SimpleAtoi(part, &number)) break;
-    numbers.push_back(number);
-  }
-  return numbers;
 }
 
 }  // namespace torchcts

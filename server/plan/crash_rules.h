@@ -50,7 +50,4 @@ absl::StatusOr<std::vector<CrashRule>> ParseCrashRules(std::string_view json,
 // Reads those in contracts/. Internal if the installation is damaged.
 absl::StatusOr<std::vector<CrashRule>> PackagedCrashRules();
 
-// {2, 12, 1} for "2.12.1+cu128". Empty if it starts with no number.
-std::vector<int> VersionNumbers(std::string_view version);
-
 }  // namespace torchcts

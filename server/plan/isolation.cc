@@ -14,6 +14,7 @@
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "server/plan/case_id.h"
+#include "server/plan/contract.h"
 
 namespace torchcts {
 namespace {

@@ -24,11 +24,6 @@ std::string_view PlainName(std::string_view name) {
   return absl::StripSuffix(name, ".default");
 }
 
-// "add" for "add.out".
-std::string_view BaseName(std::string_view overload) {
-  return overload.substr(0, overload.find('.'));
-}
-
 bool NamesOverload(const absl::flat_hash_set<std::string>& names, std::string_view overload) {
   overload = PlainName(overload);
   return names.contains(overload) || names.contains(BaseName(overload));
