@@ -51,7 +51,7 @@ std::string OwnId(const std::string& id) {
   if (!absl::StrContains(id, ".py::")) return id;
   const absl::StatusOr<Target> target = ParseTarget(id);
   if (!target.ok() || !target->exact || target->dtype.empty()) return id;
-  return absl::StrCat(target->suite, "/", target->name, "/", target->checks[0], "/", target->dtype);
+  return target->Id();
 }
 
 // Searching the bytes is many times as fast as parsing them.

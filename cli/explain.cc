@@ -127,7 +127,7 @@ int RefuseSeveral(const Target& target, const std::vector<v1::PlannedCase>& case
 // Empty where only the planner can tell.
 std::string IdOf(const Target& target) {
   if (!target.exact || target.any_variant) return "";
-  return absl::StrJoin({target.suite, target.name, target.checks[0], target.dtype}, "/");
+  return target.Id();
 }
 
 int Explain(const ExplainOptions& options) {

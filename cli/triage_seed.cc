@@ -27,7 +27,7 @@ constexpr uint64_t kMaxListBytes = 64 << 20;
 std::string OwnId(const std::string& id) {
   const absl::StatusOr<Target> target = ParseTarget(id);
   if (!target.ok() || !target->exact || target->dtype.empty()) return "";
-  return absl::StrCat(target->suite, "/", target->name, "/", target->checks[0], "/", target->dtype);
+  return target->Id();
 }
 
 std::vector<std::string> TextsField(const json& object, std::string_view key) {

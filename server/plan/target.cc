@@ -160,6 +160,10 @@ bool Target::Matches(const v1::CaseInfo& info) const {
          (name.empty() || name == OperatorPart(info.id()) || (any_variant && name == info.op()));
 }
 
+std::string Target::Id() const {
+  return absl::StrCat(suite, "/", name, "/", checks[0], "/", dtype);
+}
+
 std::string NodeIdOf(const v1::CaseInfo& info) {
   for (const PytestName& test : kPytestNames) {
     if (test.check != info.check() || test.suite != info.suite()) continue;

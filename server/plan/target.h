@@ -30,6 +30,8 @@ struct Target {
   bool exact = false;
 
   bool Matches(const v1::CaseInfo& info) const;
+  // Our id of the case. Only for an exact target that has a dtype.
+  std::string Id() const;
 };
 
 // Takes a case id, "ID#TRIAL", a prefix of ids, or a TorchCTS path or node id.
