@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <set>
 #include <span>
@@ -28,14 +27,9 @@ struct Newest {
 };
 
 absl::StatusOr<Newest> NewestResult(const fs::path& results_dir, std::string_view device) {
-  std::vector<fs::path> files = FilesEndingIn(results_dir, "_latest.json");
-  std::ranges::sort(files, std::greater(), [](const fs::path& file) {
-    std::error_code ignored;
-    return fs::last_write_time(file, ignored);
-  });
   // "cuda:1" is recorded as "cuda".
   const std::string_view type = device.substr(0, device.find(':'));
-  for (const fs::path& file : files) {
+  for (const fs::path& file : LatestFiles(results_dir)) {
     ASSIGN_OR_RETURN(RunOutcomes run, RunOutcomes::Read(file));
     if (run.facts().ours && (type == "auto" || type == run.facts().device)) {
       return Newest{file, std::move(run)};

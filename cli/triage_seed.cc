@@ -56,12 +56,7 @@ std::set<std::string> FailedProbes(const ResultFile& result) {
 }  // namespace
 
 absl::StatusOr<fs::path> NewestResultOf(std::string_view device_type, const fs::path& results_dir) {
-  std::vector<fs::path> files = FilesEndingIn(results_dir, "_latest.json");
-  std::ranges::sort(files, std::greater(), [](const fs::path& file) {
-    std::error_code ignored;
-    return fs::last_write_time(file, ignored);
-  });
-  for (const fs::path& file : files) {
+  for (const fs::path& file : LatestFiles(results_dir)) {
     // One that cannot be read may be the one that is meant.
     ASSIGN_OR_RETURN(const ResultFile result, ReadResultFile(file, {.metadata_only = true}));
     if (TextField(result.metadata, "device_name") == device_type) return file;

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "server/report/result_reader.h"
@@ -69,17 +70,23 @@ absl::StatusOr<fs::path> AddToHistory(DraftFile& draft, const fs::path& history_
   }
 }
 
+std::vector<fs::path> LatestFiles(const fs::path& results_dir) {
+  std::vector<fs::path> files = FilesEndingIn(results_dir, "_latest.json");
+  std::ranges::stable_sort(files, std::greater(), [](const fs::path& file) {
+    std::error_code ignored;
+    return fs::last_write_time(file, ignored);
+  });
+  return files;
+}
+
 absl::StatusOr<fs::path> NewestLatestFile(const fs::path& results_dir) {
-  const std::vector<fs::path> files = FilesEndingIn(results_dir, "_latest.json");
+  const std::vector<fs::path> files = LatestFiles(results_dir);
   if (files.empty()) {
     return absl::NotFoundError(
         absl::StrCat("there is no *_latest.json in ", results_dir.string(),
                      "; run `torchcts run` first, or name a result with --from-file"));
   }
-  return *std::ranges::max_element(files, {}, [](const fs::path& file) {
-    std::error_code ignored;
-    return fs::last_write_time(file, ignored);
-  });
+  return files.front();
 }
 
 std::string FilePrefix(std::string_view hardware_key) {

@@ -41,6 +41,9 @@ absl::StatusOr<std::filesystem::path> AddToHistory(DraftFile& draft,
                                                    const std::filesystem::path& history_folder,
                                                    absl::Time time);
 
+// Every K_latest.json, the last written first.
+std::vector<std::filesystem::path> LatestFiles(const std::filesystem::path& results_dir);
+
 // The K_latest.json that was written last. NotFound says where it looked.
 absl::StatusOr<std::filesystem::path> NewestLatestFile(const std::filesystem::path& results_dir);
 
