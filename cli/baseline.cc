@@ -28,10 +28,10 @@ struct UpdateOptions {
 };
 
 absl::StatusOr<KnownFailures> ReadOrBegin(const fs::path& path) {
-  std::error_code error;
-  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+  if (!IsReplaceable(path)) {
     return absl::InvalidArgumentError(path.string() + " is not a plain file; give another -o");
   }
+  std::error_code error;
   if (fs::status(path, error).type() == fs::file_type::not_found || fs::is_empty(path, error)) {
     return KnownFailures{
         .head = {"# Known failures, for `torchcts run --baseline`. `torchcts baseline update` "

@@ -29,8 +29,7 @@ struct CollectOptions {
 };
 
 absl::Status CheckOutput(const fs::path& path) {
-  std::error_code ignored;
-  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
+  if (!IsReplaceable(path)) {
     return absl::InvalidArgumentError(path.string() + " is not a plain file");
   }
   return EnsureWritableFolder(path.has_parent_path() ? path.parent_path() : ".");

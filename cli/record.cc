@@ -40,9 +40,8 @@ absl::StatusOr<fs::path> OutputPath(std::string name) {
   if (name.empty() || name.ends_with('/'))
     return absl::InvalidArgumentError("a recording needs a name");
   if (!name.ends_with(recording::kExtension)) name += recording::kExtension;
+  if (!IsReplaceable(name)) return absl::InvalidArgumentError(name + " is not a plain file");
   std::error_code ignored;
-  if (fs::exists(name, ignored) && !fs::is_regular_file(name, ignored))
-    return absl::InvalidArgumentError(name + " is not a plain file");
   RETURN_IF_ERROR(EnsureWritableFolder(fs::absolute(name, ignored).parent_path()));
   return name;
 }

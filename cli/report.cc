@@ -10,6 +10,7 @@
 #include "cli/exit_code.h"
 #include "proto/shared/files.h"
 #include "server/page/run_page.h"
+#include "server/report/draft_file.h"
 
 namespace torchcts {
 namespace {
@@ -23,12 +24,10 @@ struct ReportOptions {
 };
 
 int SavePage(const std::filesystem::path& file, const std::filesystem::path& output) {
-  std::error_code ignored;
-  // It is replaced by rename, which would do away with a device such as /dev/null.
-  if (std::filesystem::exists(output, ignored) &&
-      !std::filesystem::is_regular_file(output, ignored)) {
+  if (!IsReplaceable(output)) {
     return Complain(output.string() + " is not a plain file; give -o another", kExitFailed);
   }
+  std::error_code ignored;
   if (std::filesystem::equivalent(file, output, ignored)) {
     return Complain(output.string() + " is the result itself; give -o another file", kExitFailed);
   }

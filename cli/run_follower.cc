@@ -34,9 +34,7 @@ absl::Status CheckOutputs(const RunOptions& options) {
   if (options.junit_path.empty()) return absl::OkStatus();
   std::error_code ignored;
   const std::filesystem::path junit = std::filesystem::absolute(options.junit_path, ignored);
-  // It is replaced by rename, which would do away with a device such as /dev/null.
-  if (!junit.has_filename() || (std::filesystem::exists(junit, ignored) &&
-                                !std::filesystem::is_regular_file(junit, ignored))) {
+  if (!junit.has_filename() || !IsReplaceable(junit)) {
     return refuse(options.junit_path + " is not a plain file", "--junitxml");
   }
   const absl::Status status = EnsureWritableFolder(junit.parent_path());

@@ -49,6 +49,11 @@ absl::Status DraftFile::Create(const std::filesystem::path& path) {
   return Replace(path);
 }
 
+bool IsReplaceable(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return !std::filesystem::exists(path, ignored) || std::filesystem::is_regular_file(path, ignored);
+}
+
 absl::Status EnsureWritableFolder(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);

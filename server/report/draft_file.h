@@ -33,6 +33,10 @@ class DraftFile {
   absl::Status status_;
 };
 
+// Whether it is a plain file, or is not there. An output replaces its path by rename, which would
+// do away with a device such as /dev/null.
+bool IsReplaceable(const std::filesystem::path& path);
+
 // Makes the folder if need be, and proves that a file can be written there.
 absl::Status EnsureWritableFolder(const std::filesystem::path& folder);
 
