@@ -77,19 +77,6 @@ absl::StatusOr<std::optional<PastCase>> FindInFile(const std::string& id, const 
   return past;
 }
 
-class PlanKeeper final : public RunObserver {
- public:
-  explicit PlanKeeper(std::vector<v1::PlannedCase>& cases) : cases_(cases) {}
-
-  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time) override {
-    cases_.insert(cases_.end(), event.plan().cases().begin(), event.plan().cases().end());
-    return absl::OkStatus();
-  }
-
- private:
-  std::vector<v1::PlannedCase>& cases_;
-};
-
 void Hold(std::string_view reason, std::string_view detail, v1::PlannedCase& planned) {
   planned.set_disposition(v1::PlannedCase::DISPOSITION_FILTERED);
   planned.set_reason(reason);
@@ -113,8 +100,8 @@ absl::StatusOr<std::optional<PastCase>> FindInResults(const std::string& id, con
   return std::nullopt;
 }
 
-PlannedCases FindInPlan(const Target& target, RunOptions options, Console& console) {
-  PlannedCases found;
+Planned FindInPlan(const Target& target, RunOptions options, Console& console) {
+  Planned found;
   options.targets = {target.text};
   options.collect_only = true;
   absl::StatusOr<Request> request = MakeRequest(options, console);
@@ -136,8 +123,9 @@ PlannedCases FindInPlan(const Target& target, RunOptions options, Console& conso
       FindDtype(target.dtype) != nullptr && !(is_listed && listed->second.claimed);
   if (unclaimed) selection.add_dtypes(target.dtype);
 
-  PlanKeeper keeper(found.cases);
+  PlanKeeper keeper;
   found.end = CarryOutRequest(*request, console, keeper);
+  found.cases = std::move(keeper.cases);
   for (v1::PlannedCase& planned : found.cases) {
     const PathShapeFilter::Refusal tier = PathShapeFilter().Check(planned.info(), /*named=*/false);
     if (!tier.reason.empty()) {

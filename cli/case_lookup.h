@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "cli/collection.h"
 #include "cli/run_options.h"
 #include "server/plan/target.h"
 #include "server/report/case_record.h"
@@ -42,13 +42,8 @@ absl::StatusOr<std::optional<PastCase>> FindInResults(const std::string& id,
                                                       const std::filesystem::path& results_dir,
                                                       Absence& absence);
 
-struct PlannedCases {
-  std::vector<v1::PlannedCase> cases;
-  // Its exit code is that of `run`, where there are no cases.
-  v1::RunEnd end;
-};
-
-// The cases that `target` names, as a run that does not name them would plan them.
-PlannedCases FindInPlan(const Target& target, RunOptions options, Console& console);
+// The cases that `target` names, as a run that does not name them would plan them. Where there are
+// none, the end's exit code is that of `run`.
+Planned FindInPlan(const Target& target, RunOptions options, Console& console);
 
 }  // namespace torchcts

@@ -55,15 +55,6 @@ class Collection final : public RunObserver {
   absl::flat_hash_map<std::string, v1::CaseInfo> cases_;
 };
 
-struct PlanKeeper final : RunObserver {
-  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time) override {
-    cases.insert(cases.end(), event.plan().cases().begin(), event.plan().cases().end());
-    return absl::OkStatus();
-  }
-
-  std::vector<v1::PlannedCase> cases;
-};
-
 }  // namespace
 
 Planned PlanOnly(v1::RunSpec spec, const ServiceOptions& service, Console& console) {

@@ -33,6 +33,15 @@ struct Planned {
   std::vector<v1::PlannedCase> cases;
 };
 
+struct PlanKeeper final : RunObserver {
+  absl::Status OnEvent(v1::WatchRunResponse& event, absl::Time) override {
+    cases.insert(cases.end(), event.plan().cases().begin(), event.plan().cases().end());
+    return absl::OkStatus();
+  }
+
+  std::vector<v1::PlannedCase> cases;
+};
+
 Planned PlanOnly(v1::RunSpec spec, const ServiceOptions& service, Console& console);
 
 // Runs the cases that define a contract. The coordinator keeps it. `spec` may choose workers.

@@ -142,7 +142,7 @@ int Explain(const ExplainOptions& options) {
   // The newest result answers at once, and with no device. Else the planner is asked.
   const bool asked = !run.device.empty() || !run.manifest.empty() || !run.backend_library.empty() ||
                      !run.recordings.empty();
-  PlannedCases plan;
+  Planned plan;
   if (past.ok() && (asked || !*past || !(*past)->newest)) {
     Console status(stderr, /*quiet=*/false);
     plan = FindInPlan(*target, run, status);
