@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "cli/commands.h"
+#include "cli/manifest_file/manifest_file.h"
 #include "cli/path_shape_flags.h"
 #include "server/manifest/dtypes.h"
 
@@ -34,7 +35,7 @@ void GatherWords(const CLI::App& command, const std::string& path,
 std::map<std::string, Words> FlagValues() {
   std::map<std::string, Words> values = PathShapeFlagValues();
   values["--dtype"] = RecordedDtypes();
-  values["--template"] = {"smoke", "minimal", "inference", "training", "complete"};
+  values["--template"] = Words(std::begin(kTemplates), std::end(kTemplates));
   return values;
 }
 

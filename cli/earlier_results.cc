@@ -36,9 +36,9 @@ struct Source {
   const char* name;
   const char* reason;
 };
-constexpr Source kCrashSource = {"adaptive_previous_crash", "it crashed in an earlier run"};
-constexpr Source kTimeoutSource = {"adaptive_previous_timeout", "it hung in an earlier run"};
-constexpr Source kHangSource = {"adaptive_suspected_hang",
+constexpr Source kCrashSource = {kPreviousCrash, "it crashed in an earlier run"};
+constexpr Source kTimeoutSource = {kPreviousTimeout, "it hung in an earlier run"};
+constexpr Source kHangSource = {kSuspectedHang,
                                 "it was the last to start in a run that did not finish"};
 
 bool IsSmall(const fs::path& file) {

@@ -10,6 +10,11 @@
 
 namespace torchcts {
 
+// The isolation sources of findings.
+inline constexpr char kPreviousCrash[] = "adaptive_previous_crash";
+inline constexpr char kPreviousTimeout[] = "adaptive_previous_timeout";
+inline constexpr char kSuspectedHang[] = "adaptive_suspected_hang";
+
 struct EarlierResults {
   struct Finding {
     v1::EarlierCrash crash;

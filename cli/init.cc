@@ -18,8 +18,6 @@
 namespace torchcts {
 namespace {
 
-constexpr std::string_view kTemplates[] = {"smoke", "minimal", "inference", "training", "complete"};
-
 struct InitOptions {
   std::string template_name = "complete";
   bool non_interactive = false;

@@ -91,9 +91,9 @@ void TriageQueue::AddEarlierCrashes(const EarlierResults& earlier) {
     record.id = crash.case_id();
     const v1::Isolation& why = crash.isolation();
     // To have been the last that started is no failure yet.
-    const bool from_log = why.source() == "adaptive_suspected_hang";
+    const bool from_log = why.source() == kSuspectedHang;
     if (!from_log) {
-      const bool hung = why.source() == "adaptive_previous_timeout";
+      const bool hung = why.source() == kPreviousTimeout;
       record.failure.emplace().set_symptom(hung ? "hang" : "crash");
       record.failure->set_error_type(hung ? "TimeoutError" : "ProcessCrash");
       record.failure->set_message(absl::StrCat(why.reason(), ": see ", why.origin()));

@@ -33,6 +33,9 @@ struct ManifestSearch {
 // Errors name the file, and the line where there is one. What a manifest.py prints goes to stderr.
 absl::StatusOr<ManifestFile> LoadManifestFile(const ManifestSearch& search);
 
+inline constexpr std::string_view kTemplates[] = {"smoke", "minimal", "inference", "training",
+                                                  "complete"};
+
 // The manifest.py that `torchcts init` writes for a template.
 std::filesystem::path TemplatePath(std::string_view name);
 

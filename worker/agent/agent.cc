@@ -175,7 +175,6 @@ void Agent::SetIdle(bool idle) {
 }
 
 Agent::Ending Agent::GiveUpDevice(std::string_view problem) {
-  constexpr size_t kMaxProblemBytes = 16 << 10;
   Ending ending = {.device_unusable = true, .reason = pool_.refusal()};
   ending.reason.set_message(TextHead(problem, kMaxProblemBytes));
   return ending;

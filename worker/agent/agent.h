@@ -50,6 +50,8 @@ class Agent {
   void DeleteFiles() const { sites_.RemoveAll(); }
 
  private:
+  static constexpr size_t kMaxProblemBytes = 16 << 10;
+
   bool IsCancelled() const { return revoked_ || interrupted_; }
   void SetIdle(bool idle);
   Ending GiveUpDevice(std::string_view problem);

@@ -18,8 +18,6 @@ namespace {
 
 using Use = ExecutorPool::Use;
 
-constexpr size_t kMaxProblemBytes = 16 << 10;
-
 }  // namespace
 
 absl::Status Agent::Work(v1::Task task, absl::Status& outcome) {
