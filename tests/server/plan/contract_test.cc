@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "proto/shared/files.h"
+#include "tests/proto/support.h"
 #include "tests/server/plan/cases.h"
 
 namespace torchcts {
@@ -16,13 +17,6 @@ using State = Contract::State;
 
 class ContractTest : public testing::Test {
  protected:
-  void SetUp() override {
-    std::string name = testing::TempDir() + "contracts-XXXXXX";
-    ASSERT_NE(mkdtemp(name.data()), nullptr);
-    folder_ = name;
-  }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
   v1::CaseInfo& AddCase(std::string_view id) {
     return *cases_.emplace_back().mutable_info() = MakeCase(id);
   }
@@ -37,7 +31,8 @@ class ContractTest : public testing::Test {
 
   absl::StatusOr<std::string> Build() { return BuildContractText("2.12.1+cpu", cases_, results_); }
 
-  std::filesystem::path folder_;
+  TempFolder temp_;
+  const std::filesystem::path folder_ = temp_.path();
   std::vector<v1::PlannedCase> cases_;
   std::vector<v1::CaseResult> results_;
 };

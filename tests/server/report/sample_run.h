@@ -12,17 +12,12 @@
 #include "proto/shared/files.h"
 #include "server/report/result_reader.h"
 #include "server/report/run_record.h"
+#include "tests/proto/support.h"
 
 namespace torchcts {
 
 class FolderTest : public testing::Test {
  protected:
-  FolderTest() {
-    std::string name = std::filesystem::temp_directory_path() / "report-test-XXXXXX";
-    folder_ = mkdtemp(name.data());
-  }
-  ~FolderTest() override { std::filesystem::remove_all(folder_); }
-
   std::filesystem::path Write(const std::string& name, std::string_view text) {
     std::filesystem::create_directories((folder_ / name).parent_path());
     std::ofstream(folder_ / name, std::ios::binary) << text;
@@ -30,7 +25,8 @@ class FolderTest : public testing::Test {
   }
   std::string Read(const std::string& name) { return ReadFile(folder_ / name).value_or("missing"); }
 
-  std::filesystem::path folder_;
+  TempFolder temp_;
+  const std::filesystem::path folder_ = temp_.path();
 };
 
 // A whole result file as one tree.
