@@ -98,9 +98,9 @@ int Record(const RecordOptions& options) {
   const absl::StatusOr<fs::path> output = OutputPath(options.name);
   if (!output.ok())
     return Complain(absl::StrCat(output.status().message(), "; give another -o"), kExitUsage);
-  std::error_code ignored;
-  std::string journals = fs::absolute(fs::temp_directory_path(ignored) / "torchcts-XXXXXX");
-  if (mkdtemp(journals.data()) == nullptr)
+  std::error_code no_folder, ignored;
+  std::string journals = fs::absolute(fs::temp_directory_path(no_folder) / "torchcts-XXXXXX");
+  if (no_folder || mkdtemp(journals.data()) == nullptr)
     return Complain("cannot make a temporary folder; set TMPDIR to one with room", kExitInternal);
   const absl::Cleanup tidy = [&] { fs::remove_all(journals, ignored); };
 

@@ -15,6 +15,7 @@
 #include "proto/shared/status.h"
 #include "proto/shared/text.h"
 #include "server/manifest/names.h"
+#include "server/report/draft_file.h"
 #include "server/report/failure_text.h"
 #include "server/report/history.h"
 #include "server/report/result_reader.h"
@@ -161,6 +162,8 @@ absl::StatusOr<std::string> FindScript(const ReproOptions& options, Console& con
 int Repro(const ReproOptions& options) {
   if (!options.run_id.empty() && options.run.server.empty())
     return Complain("--run is for a lab; give --server, or set TORCHCTS_SERVER", kExitUsage);
+  if (!options.output.empty() && !IsReplaceable(options.output))
+    return Complain(options.output + " is not a plain file; give -o another, or none", kExitFailed);
   Console console(stderr, /*quiet=*/true);
   const absl::StatusOr<std::string> script = FindScript(options, console);
   if (!script.ok()) return Complain(script.status().message(), kExitFailed);

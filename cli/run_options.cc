@@ -331,6 +331,10 @@ absl::StatusOr<Request> MakeRequest(const RunOptions& options, Console& console)
   RETURN_IF_ERROR(AttachRecordings(request.spec));
   request.rerun_flags = RerunFlags(options, request.spec);
   ASSIGN_OR_RETURN(request.service.workers, CountWorkers(options, request));
+  // Most runs with -k are over sooner than a second worker could repay its start.
+  if (!options.workers && !options.keyword.empty()) {
+    request.service.late_workers = std::exchange(request.service.workers, 1) - 1;
+  }
   RETURN_IF_ERROR(SetIsolation(options, console, request));
   if (options.workers && !options.server.empty()) {
     console.Print("warning: -n has no effect with --server, whose own workers run the cases",

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "cli/exit_code.h"
 #include "cli/inbox.h"
@@ -23,6 +24,7 @@ constexpr absl::Duration kTick = absl::Milliseconds(100);
 constexpr absl::Duration kPrivateStartLimit = absl::Seconds(60);
 // How long the results that were under way may take to arrive after a cancellation.
 constexpr absl::Duration kDrainLimit = absl::Seconds(10);
+constexpr absl::Duration kShortRun = absl::Milliseconds(500);
 // Above the number that one case may lose before the coordinator blames it.
 constexpr int kMaxReplacedWorkers = 32;
 
@@ -108,6 +110,12 @@ class Session {
 
   void Tick(absl::Time now) {
     observer_.OnTick(now);
+    if (service_ && !ending_ && now > late_workers_due_) {
+      late_workers_due_ = absl::InfiniteFuture();
+      for (int i = 0; i < options_.late_workers; ++i) {
+        live_workers_ += service_->AddWorker(options_.worker).ok() ? 1 : 0;
+      }
+    }
     if (options_.is_outdated && options_.is_outdated()) {
       Stop(MakeEnding(v1::RunEnd::OUTCOME_CANCELLED, kExitInterrupted,
                       "the run was cancelled, since a watched file changed"));
@@ -135,7 +143,9 @@ class Session {
     if (event.has_activity() && event.activity().notice()) {
       return console_.Print(event.activity().text(), Color::kYellow);
     }
-    has_device_ = has_device_ || event.has_device();
+    if (event.has_device() && !std::exchange(has_device_, true)) {
+      late_workers_due_ = absl::Now() + kShortRun;
+    }
     // A status says no more than an activity does, until cases run.
     const bool is_news =
         !event.has_status() || (event.status().workers() > 0 && event.status().cases() > 0);
@@ -217,6 +227,7 @@ class Session {
   int live_workers_ = 0;
   int replaced_workers_ = 0;
   std::optional<Ending> ending_;
+  absl::Time late_workers_due_ = absl::InfiniteFuture();
   absl::Time drain_deadline_ = absl::InfiniteFuture();
   bool ended_ = false;
 };

@@ -20,6 +20,8 @@ struct ServiceOptions {
   std::string server;
   int workers = 1;
   WorkerOptions worker;
+  // More private workers, which join only a run that turns out not to be short.
+  int late_workers = 0;
   // These are for a named coordinator. Empty: a new id, and no wheel.
   std::string request_id;
   std::string wheel;

@@ -6,7 +6,8 @@ usage() {
   cat <<'TEXT'
 usage: install.sh PACKAGE      a torchctsd wheel or tarball
        install.sh --uninstall
-  TORCHCTS_TORCH_VARIANT      cpu, cuda (nvidia), rocm (amd, hip), xpu (intel) or mps. Default: detected
+  TORCHCTS_TORCH_VARIANT      cpu, cuda (nvidia), rocm (amd, hip) or xpu (intel). Default: detected
+  TORCHCTS_BASE_PYTHON        the interpreter that the environment is made from. Default: python3
   TORCHCTS_NON_INTERACTIVE=1  never ask
   TORCHCTS_UPGRADE_TORCH=1    replace a PyTorch that is out of range
   TORCHCTS_TORCH_INDEX        a package index to get PyTorch from, in place of the variant's
@@ -61,7 +62,7 @@ choose_variant() {
     rocm | amd | hip) variant=rocm index=$wheels/rocm7.1 ;;
     xpu | intel) variant=xpu index=$wheels/xpu ;;
     mps) fail "mps needs macOS, and these packages are for Linux" ;;
-    *) fail "TORCHCTS_TORCH_VARIANT is '$variant'; allowed: cpu, cuda, rocm, xpu, mps" ;;
+    *) fail "TORCHCTS_TORCH_VARIANT is '$variant'; allowed: cpu, cuda, rocm, xpu" ;;
   esac
   index=${TORCHCTS_TORCH_INDEX:-$index}
 }

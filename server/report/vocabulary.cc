@@ -122,6 +122,7 @@ std::string_view ReasonGroup(std::string_view reason) {
       {"resource_limit", "manifest"},
       {"semantic_level_", "selection"},
       {kOverBudget, "selection"},
+      {"covered_by_narrower_dtype", "selection"},
       {"opinfo_no_selected_cases", "selection"},
       {"path_shape_no_selected_cases", "selection"},
       {"backend_gate_mismatch", "selection"},

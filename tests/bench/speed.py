@@ -135,9 +135,15 @@ def recovery(bench: Bench) -> Goals:
 
 
 def workers(bench: Bench) -> Goals:
-    one, two = (bench.ours("cpu", *OPINFO, "-n", count) for count in (1, 2))
+    """On a run that is long beside its start. Cores that are shared may not give twice the work."""
+    flags = ["--level", "5", "--dtype", "float32", "--suite", "operators"]
+    one, two = (bench.ours("cpu", *flags, "-n", count) for count in (1, 2))
+    both = Meter(
+        one.project, ["sh", "-c", '"$@" --results-dir other & "$@"; wait', "sh", *one.command]
+    )
     two.run()
-    time_in_turn(bench.repeats, one, two)
+    time_in_turn(bench.repeats, one, two, both)
+    print(f"       two runs at once, of one worker each, take {ratio(both, one)[1]} as long as one")
     value, text = ratio(one, two)
     yield f"two workers are {text} as fast as one, which takes {one} (at least 1.8)", value >= 1.8
 

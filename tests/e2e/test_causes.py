@@ -1,6 +1,7 @@
 """From a failure to its cause and its script."""
 
 import ast
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +128,8 @@ def test_a_script_is_a_file_for_python_and_needs_no_backend_to_be_written(projec
     project.run(SIN).expect(1)
     (project.folder / "manifest.json").unlink()
     project.torchcts("repro", SIN, "-o", "bug.py", "--python", "/no/such/python").expect(0)
+    os.mkfifo(project.folder / "pipe")
+    assert "not a plain file" in project.torchcts("repro", SIN, "-o", "pipe").expect(1).err
     assert project.torchcts("repro", SIN).out == (project.folder / "bug.py").read_text()
 
     def exit_code(fault):

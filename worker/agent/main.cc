@@ -101,8 +101,8 @@ void AddFlags(CLI::App& app, Flags& flags) {
       ->take_last();
   app.add_flag(
       "--allow-job-code", flags.agent.allow_job_code,
-      "Load the wheels, modules and recordings that runs bring. Submitters can then run any "
-      "code here");
+      "Load the wheels, modules, custom tests, decoders and recordings that runs bring. Submitters "
+      "can then run any code here");
   app.add_option("--exit-when-idle", flags.idle_seconds, "Leave after this long with no work")
       ->type_name("SECONDS")
       ->expected(0, 1)
