@@ -187,6 +187,7 @@ bool RunFollower::HasSomethingToKeep() const {
   const Counts& total = run_.scorecard().total;
   switch (run_.facts().end.outcome()) {
     case v1::RunEnd::OUTCOME_CANCELLED:
+    case v1::RunEnd::OUTCOME_BUDGET_SPENT:
       return run_.cases_to_run() > 0;
     case v1::RunEnd::OUTCOME_NOTHING_SELECTED:
       return total.not_run() > 0;

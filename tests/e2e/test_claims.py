@@ -24,6 +24,7 @@ FAULTS = {
     "operators/nn.functional.linear/jagged/float32": "wrong_value:mm",
     "adversarial/mm/scale_mismatch/float32": "wrong_value:mm",
     "workloads/transformer/training/float32": "wrong_value:mm",
+    "models/resnet_inference.addmm.default/recorded/float32": "wrong_value:addmm",
     "compiler/matmul/static/float32": "wrong_value:mm",
     "training/nn.Linear/train/float32": "wrong_value:mm",
     "training/checkpoint/gradients/float32": "wrong_value:mm",

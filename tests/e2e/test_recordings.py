@@ -389,7 +389,7 @@ def test_a_float_models_calls_on_integers_are_varied_with_no_false_alarm(project
         for dtype in (torch.int64, torch.bool):
             x = torch.ones(3, 4, dtype=dtype)
             x.zero_().fill_(1).copy_(x.flip(0)).random_()
-            x.sum(0), x.amax(1), x.sort(), x.cumsum(1), x * x, x.add(x, alpha=True)
+            x.sum(0), x.amax(1), x.sort(), x.cumsum(1), x * x, x + x
     """
     record(project, source).expect(0)
     project.claim(supported_dtypes=dict.fromkeys(["float32", "int64", "bool"], True))
