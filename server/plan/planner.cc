@@ -55,10 +55,9 @@ Catalog UnclaimedCases(const Selector& selector, const Manifest& manifest, const
     return listed.contains(dtype) || RunsDtype(dtype, selector, manifest) ||
            !selector.TargetsReach(dtype);
   });
-  cases.reserve(dtypes.size() * contract.operators().size());
   for (const std::string& dtype : dtypes) {
     for (const Contract::Operator& op : contract.operators()) {
-      CaseInfo& info = cases.emplace_back();
+      CaseInfo& info = *cases.Add();
       info.set_id(absl::StrCat("opinfo/", op.name, "/forward/", dtype));
       info.set_suite("opinfo");
       info.set_op(op.op);

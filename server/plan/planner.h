@@ -16,7 +16,7 @@
 namespace torchcts {
 
 // The cases that an executor offers for one dtype.
-using Catalog = std::vector<v1::CaseInfo>;
+using Catalog = google::protobuf::RepeatedPtrField<v1::CaseInfo>;
 
 struct Plan {
   // In catalog order. Deselected cases are here only for MODE_SHOW_SKIPS; the summary always

@@ -43,7 +43,7 @@ void Coordinator::RequestPlan(const RunPtr& run) {
       EndFromJob(run, MakeEnd(RunEnd::OUTCOME_DEVICE_UNUSABLE, contract.status().message()));
       return;
     }
-    std::vector<std::vector<v1::CaseInfo>> catalogs;
+    google::protobuf::Arena catalogs;
     auto plan =
         MakePlanEvents(run->request, device, pins, *contract, store_,
                        CostBook(options_.measured_costs, device, run->request.settings), catalogs);

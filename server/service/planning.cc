@@ -15,14 +15,14 @@ namespace {
 
 absl::StatusOr<Plan> PlanFromStore(const RunRequest& request, const v1::DeviceInfo& device,
                                    const Pins& pins, const Contract* contract, Store& store,
-                                   std::vector<Catalog>& catalogs) {
-  catalogs.resize(request.dtypes.size());
-  std::vector<const Catalog*> pointers;
-  for (size_t i = 0; i < catalogs.size(); ++i) {
-    ASSIGN_OR_RETURN(catalogs[i], store.ReadCatalog(pins.at(request.dtypes[i]).catalog_digest()));
-    pointers.push_back(&catalogs[i]);
+                                   google::protobuf::Arena& arena) {
+  std::vector<const Catalog*> catalogs;
+  for (const std::string& dtype : request.dtypes) {
+    ASSIGN_OR_RETURN(const v1::CatalogPart* whole,
+                     store.ReadCatalog(pins.at(dtype).catalog_digest(), arena));
+    catalogs.push_back(&whole->cases());
   }
-  return MakePlan(request.spec, request.manifest, device, pointers, contract);
+  return MakePlan(request.spec, request.manifest, device, catalogs, contract);
 }
 
 }  // namespace
@@ -46,11 +46,11 @@ absl::Status ContractShelf::Keep(const std::string& pytorch_version, const std::
 absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
     const RunRequest& request, const v1::DeviceInfo& device, const Pins& pins,
     const FoundContract* contract, Store& store, const CostBook& costs,
-    std::vector<Catalog>& catalogs) {
+    google::protobuf::Arena& arena) {
   constexpr size_t kPartBytes = 512 << 10;
-  ASSIGN_OR_RETURN(Plan plan, PlanFromStore(request, device, pins,
-                                            contract != nullptr ? &contract->contract : nullptr,
-                                            store, catalogs));
+  ASSIGN_OR_RETURN(
+      Plan plan, PlanFromStore(request, device, pins,
+                               contract != nullptr ? &contract->contract : nullptr, store, arena));
   ASSIGN_OR_RETURN(const std::vector<CrashRule> packaged, PackagedCrashRules());
   RETURN_IF_ERROR(PlanIsolation(request.spec, device, packaged,
                                 absl::ToCivilDay(absl::Now(), absl::UTCTimeZone()), plan));

@@ -32,12 +32,12 @@ class ContractShelf {
   std::map<std::string, FoundContract> loaded_;  // By the whole version.
 };
 
-// The plan's parts, then its summary. It reads the run's catalogs into `catalogs`: freeing them
+// The plan's parts, then its summary. It reads the run's catalogs into `arena`: freeing them
 // takes as long as planning, so the caller does that once the run is under way.
 absl::StatusOr<std::vector<v1::WatchRunResponse>> MakePlanEvents(
     const RunRequest& request, const v1::DeviceInfo& device, const Pins& pins,
     const FoundContract* contract, Store& store, const CostBook& costs,
-    std::vector<std::vector<v1::CaseInfo>>& catalogs);
+    google::protobuf::Arena& arena);
 
 // The contract that a run's stored plan and results amount to.
 absl::StatusOr<std::string> CollectContract(const std::string& run_id, Store& store);

@@ -77,18 +77,14 @@ absl::Status Store::PutCatalog(const v1::PackedCatalog& catalog) {
   return SealFile(file, catalog.digest());
 }
 
-absl::StatusOr<std::vector<v1::CaseInfo>> Store::ReadCatalog(const std::string& digest) {
-  // Parts that are joined parse as one. Growing the vector would move each case many times.
-  std::string joined;
+absl::StatusOr<const v1::CatalogPart*> Store::ReadCatalog(const std::string& digest,
+                                                          google::protobuf::Arena& arena) {
+  auto* whole = google::protobuf::Arena::Create<v1::CatalogPart>(&arena);
   for (int position = 0;; ++position) {
     ASSIGN_OR_RETURN(const auto bytes, ReadPart(FileKind::kCatalog, digest, position));
-    if (!bytes) break;
-    joined += *bytes;
+    if (!bytes) return whole;
+    RETURN_IF_ERROR(ParseStored(*bytes, *whole));
   }
-  v1::CatalogPart whole;
-  RETURN_IF_ERROR(ParseStored(joined, whole));
-  return std::vector<v1::CaseInfo>(std::make_move_iterator(whole.mutable_cases()->begin()),
-                                   std::make_move_iterator(whole.mutable_cases()->end()));
 }
 
 }  // namespace torchcts

@@ -11,8 +11,9 @@
 
 namespace torchcts {
 
+// Adds to what `message` holds.
 inline absl::Status ParseStored(std::string_view bytes, google::protobuf::Message& message) {
-  if (message.ParseFromString(bytes)) return absl::OkStatus();
+  if (message.MergeFromString(bytes)) return absl::OkStatus();
   return absl::DataLossError(absl::StrCat("the store holds a damaged ", message.GetTypeName(),
                                           "; restore it, or use another --data-dir"));
 }

@@ -121,7 +121,9 @@ class Store {
   absl::StatusOr<std::optional<std::string>> ReadPart(FileKind kind, const std::string& digest,
                                                       int position);
   absl::Status PutCatalog(const v1::PackedCatalog& catalog);
-  absl::StatusOr<std::vector<v1::CaseInfo>> ReadCatalog(const std::string& digest);
+  // As one part, which `arena` owns: it has tens of thousands of small messages.
+  absl::StatusOr<const v1::CatalogPart*> ReadCatalog(const std::string& digest,
+                                                     google::protobuf::Arena& arena);
 
   // lab.cc.
 

@@ -42,7 +42,7 @@ class PlannerTest : public testing::Test {
 
   v1::CaseInfo& Add(std::string_view id) {
     const v1::CaseInfo info = MakeCase(id);
-    return catalogs_[info.dtype() == "any" ? "float32" : info.dtype()].emplace_back(info);
+    return *catalogs_[info.dtype() == "any" ? "float32" : info.dtype()].Add() = info;
   }
 
   void SetLevels(v1::Selection::LevelMode mode, int min, int max) {

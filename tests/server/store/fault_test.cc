@@ -101,10 +101,12 @@ std::vector<Step> DaysWork() {
 
 std::string Contents(Store& store) {
   const absl::StatusOr<StoredRun> run = store.GetRun("run");
+  google::protobuf::Arena arena;
+  const absl::StatusOr<const v1::CatalogPart*> catalog = store.ReadCatalog("c", arena);
   return absl::StrCat(
       Must(store.Tokens()).size(), " tokens, ", Must(store.ListManifests("m")).size(),
-      " manifests, ", store.ReadCatalog("c").value_or(std::vector<v1::CaseInfo>()).size(),
-      " cases, ", Must(store.Leases()).size(), " leases, ", Must(store.Holds()).size(), " holds, ",
+      " manifests, ", catalog.ok() ? (*catalog)->cases_size() : 0, " cases, ",
+      Must(store.Leases()).size(), " leases, ", Must(store.Holds()).size(), " holds, ",
       Must(store.UnfinishedRuns()).size(), " unfinished",
       run.ok()
           ? absl::StrCat(", ", run->pins.size(), " pins, ", CountEvents(store, "run"), " events")

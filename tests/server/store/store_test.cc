@@ -114,15 +114,17 @@ TEST_F(StoreTest, ACatalogMayBeEmptyOrPutTwice) {
   catalog.add_parts();
   EXPECT_FALSE(Must(store_->UseFile(FileKind::kCatalog, "empty")));
   Must(store_->PutCatalog(catalog));
-  EXPECT_THAT(Must(store_->ReadCatalog("empty")), IsEmpty());
+  google::protobuf::Arena arena;
+  EXPECT_THAT(Must(store_->ReadCatalog("empty", arena))->cases(), IsEmpty());
 
   v1::CatalogPart part;
   part.add_cases()->set_id("a");
   catalog.set_digest("one");
   catalog.add_parts(part.SerializeAsString());
+  catalog.add_parts(part.SerializeAsString());
   Must(store_->PutCatalog(catalog));
   Must(store_->PutCatalog(catalog));
-  EXPECT_EQ(Must(store_->ReadCatalog("one")).size(), 1);
+  EXPECT_EQ(Must(store_->ReadCatalog("one", arena))->cases_size(), 2);
 }
 
 TEST_F(StoreTest, ANewerStoreIsRefusedUntouched) {
