@@ -138,7 +138,9 @@ class WorkerService final : public Guarded<v1::WorkerService> {
           return absl::InvalidArgumentError(
               absl::StrCat("a catalog may have at most ", kMaxCatalogMb, " MiB"));
         }
-        catalog.MergeFrom(request.catalog());
+        v1::PackedCatalog& piece = *request.mutable_catalog();
+        if (!piece.digest().empty()) catalog.set_digest(piece.digest());
+        for (std::string& part : *piece.mutable_parts()) catalog.add_parts(std::move(part));
         part_count = request.part_count();
       }
       if (catalog.parts_size() == part_count) return served_.coordinator.UploadCatalog(catalog);

@@ -287,3 +287,14 @@ def test_a_run_never_goes_on_with_a_backend_that_was_rebuilt_under_it(lab, proje
     assert done.statuses == {COS: "PASS"}
     assert "changed" in done.err
     lab.run(SIN).expect(0)
+
+
+def test_one_worker_gets_all_the_few_cases_that_need_python(lab, project):
+    project.claim(capabilities={"inference": True, "nested": True}, semantic_level=5)
+    lab.daemon()
+    for name in ("a", "b"):
+        lab.worker("cpu", "", "--name", name)
+    lab.wait_for_workers("IDLE", "IDLE")
+    records = lab.run("-k", "/jagged/").expect(0).result["results"].values()
+    assert len(records) > 5
+    assert len({record["worker"] for record in records}) == 1

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <fstream>
+
 #include "proto/shared/digest.h"
 #include "proto/shared/files.h"
 
@@ -30,10 +32,9 @@ v1::PackedCatalog PackCatalog(const v1::ExecutorReply::Catalog& catalog) {
 }
 
 std::optional<v1::PackedCatalog> CatalogCache::Load(const Key& key) const {
-  const absl::StatusOr<std::string> bytes = ReadFile(FileOf(key));
+  std::ifstream file(FileOf(key), std::ios::binary);
   v1::PackedCatalog catalog;
-  if (!bytes.ok() || !catalog.ParseFromString(*bytes) ||
-      catalog.digest() != Sha256OfParts(catalog.parts())) {
+  if (!catalog.ParseFromIstream(&file) || catalog.digest() != Sha256OfParts(catalog.parts())) {
     return std::nullopt;
   }
   return catalog;

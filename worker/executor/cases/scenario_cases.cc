@@ -15,7 +15,7 @@ namespace {
 
 // In small trials, for one act.
 constexpr int kActCost = 20;
-constexpr int kPythonActCost = 200;
+constexpr int kPythonActCost = 1000;
 constexpr int kCompileCost = 20'000;
 // Only a case's first few failures are kept.
 constexpr int kTracedFailures = 3;
@@ -27,6 +27,8 @@ CaseInfo InfoOf(const Scenario& scenario, const std::string& op, const std::stri
   const int cost = scenario.suite == "compiler" ? kCompileCost
                    : scenario.python.empty()    ? kActCost
                                                 : kPythonActCost;
+  // A worker pays seconds for its move to Python, so a suite's few such cases go to one worker.
+  const bool few = cost == kPythonActCost && scenario.each.empty();
   return {.id = Cat(scenario.suite, '/', op, '/', scenario.check, '/', dtype),
           .suite = scenario.suite,
           .op = op,
@@ -35,6 +37,7 @@ CaseInfo InfoOf(const Scenario& scenario, const std::string& op, const std::stri
           .level = scenario.level,
           .capabilities = Split(scenario.needs, ' '),
           .cost = cost * static_cast<int>(scenario.acts.size()),
+          .group = few ? Cat("python/", scenario.suite, '/', dtype) : "",
           .tensor_mb = scenario.tensor_mb,
           .device_memory_mb = scenario.device_mb,
           .host_memory_mb = kHostCopies * scenario.device_mb};
