@@ -17,6 +17,7 @@ int Gravity(const Failure& failure) {
 }  // namespace
 
 void CaseResult::Add(const std::string& trial, const Call& call, const Verdict& verdict) {
+  restart |= verdict.wrote_astray;
   if (!verdict.left_out.empty())
     return LeaveOut(trial, Describe(call), verdict.left_out, verdict.detail);
   Count(verdict, call.op->name);

@@ -191,7 +191,8 @@ Verdict AskCpuAlone(const Trial& trial, const Outcome& reference, const Bench& b
     Opinions opinions(trial, reference);
     for (int kind = 0; kind < Opinions::kCount; ++kind) opinions.Of(kind, 0);
   }
-  if (damage && damage->symptom == "stray_write") return LeaveOut("framework_bug", damage->message);
+  if (damage && damage->symptom == "stray_write")
+    return Verdict{.left_out = "framework_bug", .detail = damage->message, .wrote_astray = true};
   return LeaveOut("cpu_not_applicable", "the device was not asked");
 }
 
@@ -227,6 +228,8 @@ Verdict JudgeTrial(const Trial& trial, const Bench& bench) {
                   .execution = actual.execution,
                   .fallbacks = actual.fallbacks,
                   .device_raised = actual.error.has_value()};
+  verdict.wrote_astray =
+      std::ranges::count(assessment.findings, "stray_write", &Finding::symptom) > 0;
   if (!assessment.findings.empty()) {
     Finding finding = Summarise(assessment.findings);
     if (CpuSharesTheFault(trial, reference, actual, bench)) {

@@ -26,6 +26,8 @@ struct Verdict {
   // The device raised, as it should or not, and may be unfit for more work.
   bool device_raised = false;
   bool out_of_memory = false;
+  // A kernel wrote outside its tensors, and perhaps beyond the guards too.
+  bool wrote_astray = false;
   // Why it is left out.
   bool cpu_raised = false;
 };

@@ -16,7 +16,7 @@ void LayOutLike(Operand& operand, const Operand& old) {
   operand.conj = old.conj && operand.values.is_complex();
   operand.neg = old.neg;
   if (!old.layout || old.values.dim() != operand.values.dim()) return;
-  const c10::IntArrayRef sizes = operand.values.sizes();
+  const std::vector<int64_t> sizes = operand.values.sizes().vec();  // The values may be replaced.
   Layout layout{PackedStrides(sizes), old.layout->offset};
   std::vector<int64_t> axes = AxesByStride(old.values.sizes(), *old.layout);
   std::ranges::reverse(axes);

@@ -56,11 +56,11 @@ Search::Answer Search::Try(const Edit& edit, const std::function<bool(const Find
     }
     const Verdict verdict = JudgeTrial(edited, bench_);
     if (verdict.device_raised) CheckDevice();
+    restart_ |= verdict.wrote_astray;
     if (!verdict.finding) {
       if (verdict.left_out.empty()) answer = kPasses;
       return;
     }
-    restart_ |= verdict.finding->symptom == "stray_write";
     if (is_fatal() || !matches(*verdict.finding)) return;
     finding_ = *verdict.finding;
     answer = kSame;
