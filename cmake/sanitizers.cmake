@@ -11,10 +11,13 @@ if(TORCHCTS_SANITIZER)
                        "-D__has_feature(x)=0")
 endif()
 
-if(TORCHCTS_SANITIZER STREQUAL "thread")
+if(TORCHCTS_SANITIZER STREQUAL "address")
+  # With these, GCC will not compare a function's address in a constant expression, as abseil does.
+  torchcts_for_service(COMPILE_OPTIONS -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+elseif(TORCHCTS_SANITIZER STREQUAL "thread")
   torchcts_for_service(COMPILE_OPTIONS -fsanitize=thread -O1 -g1 -D_GLIBCXX_TSAN=1)
   torchcts_for_service(LINK_OPTIONS -fsanitize=thread -rdynamic)
-  torchcts_for_service(LINK_LIBRARIES $<TARGET_OBJECTS:tsan_locks>)
+  torchcts_for_service(LINK_LIBRARIES $<TARGET_OBJECTS:tsan_locks> ${CMAKE_DL_LIBS})
 endif()
 
 # In every preset, so that it is compiled and linted.

@@ -99,10 +99,10 @@ def test_a_fault_in_a_gradient_fails_a_heavy_case_that_reruns_by_its_id(project)
     forward, backward = sorted(done.statuses)
     assert (done.statuses[forward], done.statuses[backward]) == ("PASS", "FAIL")
     assert f"'{backward}#s0'" in done.out
-    failures = done.result["results"][backward]["failures"]
-    assert (
-        project.run(f"{backward}#s0").expect(1).result["results"][backward]["failures"] == failures
-    )
+    (failure,) = done.result["results"][backward]["failures"]
+    (again,) = project.run(f"{backward}#s0").expect(1).result["results"][backward]["failures"]
+    # How far shrinking gets in its time depends on the machine.
+    assert again | {"diagnosis": None} == failure | {"diagnosis": None}
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,9 @@ export ASAN_OPTIONS="$options detect_leaks=0"
 here=$(dirname "$(realpath "$0")")
 export TSAN_OPTIONS="$options suppressions=$here/tsan.supp"
 
+# Instrumented frames are several times as large, and tests nest input up to our limits.
+ulimit -s 65536
+
 status=0
 if [ "$TORCHCTS_PRESET" = sanitize ]; then
   # Python loads the executor and sim, and ASan must be there before it starts.
@@ -20,7 +23,9 @@ if [ "$TORCHCTS_PRESET" = sanitize ]; then
 else
   "$@" || status=$?
 fi
-if grep -rhE 'SUMMARY|runtime error' "$reports"; then
+# PyTorch's own triu.out writes past a transposed target, into the next block's header. Our code is
+# instrumented, so its overruns are reported where they happen.
+if grep -rhE 'SUMMARY|runtime error' "$reports" | grep -v 'bad-free (.*/libc10.so'; then
   echo "The sanitizers' reports are in $reports" >&2
   exit 1
 fi

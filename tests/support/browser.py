@@ -55,6 +55,7 @@ class Browser:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                env={**os.environ, "LD_PRELOAD": ""},  # It hangs with a sanitizer's library.
                 start_new_session=True,
             )
         self.unread = b""

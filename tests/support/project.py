@@ -18,7 +18,7 @@ BUILD_DIR = Path(os.environ.get("TORCHCTS_BUILD_DIR", ROOT / "build"))
 BIN_DIR = BUILD_DIR / "bin"
 
 # Only a guard against a hang: a first run records its samples, on a machine that may be busy.
-TIMEOUT_SECONDS = 900
+TIMEOUT_SECONDS = 3600 if os.environ.get("TORCHCTS_PRESET") == "sanitize" else 900
 
 MANIFEST = {
     "manifest_version": 1,
