@@ -43,10 +43,13 @@ class Bench:
     def ours(self, device: str, *flags: object) -> Meter:
         return Meter(self.project(device), [OURS, "run", "--device", device, *flags])
 
+    def peer(self, device: str, flags: list[str]) -> Meter:
+        command = [install_peer(), "run", "--device", device, *flags] if self.peer_repeats else []
+        return Meter(self.project(device), command, codes=(0, 1))
+
     def race(self, device: str, flags: list[str], ours: Meter, least: int) -> Goals:
         """Times it in turn with TorchCTS, which is too slow for a watch on memory to matter."""
-        command = [install_peer(), "run", "--device", device, *flags] if self.peer_repeats else []
-        peer = Meter(self.project(device), command, codes=(0, 1))
+        peer = self.peer(device, flags)
         for turn in range(max(self.repeats, self.peer_repeats)):
             ours.time()
             if turn < self.peer_repeats:
@@ -54,9 +57,13 @@ class Bench:
                 peer.time(watch_every=0.2)
         describe("ours", ours)
         if peer.times:
-            describe(PEER, peer)
-            value, text = ratio(peer, ours)
-            yield f"{text} as fast (at least {least})", value >= least
+            yield from faster(ours, peer, least)
+
+
+def faster(ours: Meter, peer: Meter, least: int) -> Goals:
+    describe(PEER, peer)
+    value, text = ratio(peer, ours)
+    yield f"{text} as fast (at least {least})", value >= least
 
 
 def results_of(meter: Meter) -> dict[str, dict]:
@@ -99,19 +106,38 @@ def opinfo(device: str, bench: Bench) -> Goals:
     yield from bench.race(device, OPINFO, warmed(bench.ours(device, *OPINFO)), 60)
 
 
-def complete(bench: Bench) -> Goals:
-    ours = bench.ours("cpu", "--level", "8", *BELOW_THE_LARGE_TIER)
-    Meter(ours.project, [OURS, "prepare"]).run()
-    ours.run(watch_every=0.2)
-    yield from bench.race("cpu", ["--level", "8"], ours, 10)
+def complete(dtypes: list[str], bench: Bench) -> Goals:
+    """One run of each, with an empty compile cache."""
+    flags = ["--level", "8", *dtypes]
+    ours = bench.ours("cpu", *flags, *BELOW_THE_LARGE_TIER)
+    ours.project.environment["TORCHINDUCTOR_CACHE_DIR"] = str(ours.project.folder / "compiled")
+    Meter(ours.project, [OURS, "prepare", *dtypes]).run()
+    ours.time(watch_every=0.2)
+    describe("ours", ours)
     records = results_of(ours)
     plain = [record for case, record in records.items() if not case.startswith("compiler/")]
     compiling = sum(r["duration_ms"] for r in records.values()) - sum(
         r["duration_ms"] for r in plain
     )
-    available = ours.times[-1] * 1e3 * min(len(os.sched_getaffinity(0)), 8) - compiling
+    print(f"       the compiler's cases take {compiling / 1e3:.0f} s")
+    available = ours.median * 1e3 * min(len(os.sched_getaffinity(0)), 8) - compiling
     outside = 1 - sum(record["operator_ms"] for record in plain) / available
     yield f"{outside:.0%} of the workers' time is outside operators (at most 50%)", outside <= 0.5
+    if not bench.peer_repeats:
+        return
+    peer = bench.peer("cpu", flags)
+    counts = peer.project.folder / "comparisons"
+    peer.project.environment.update(
+        TORCHINDUCTOR_CACHE_DIR=str(peer.project.folder / "compiled"),
+        PYTHONPATH=str(Path(__file__).with_name("peer_plugin")),
+        PYTEST_PLUGINS="count_comparisons",
+        COMPARISONS_FILE=str(counts),
+    )
+    peer.time(watch_every=0.2)
+    yield from faster(ours, peer, 10)
+    theirs = sum(map(int, counts.read_text().split()))
+    more = sum(record["trials"] for record in records.values()) / theirs
+    yield f"{more:.3g} trials for each of its {theirs} comparisons (at least 10)", more >= 10
 
 
 def recovery(bench: Bench) -> Goals:
@@ -187,18 +213,19 @@ PARTS: dict[str, Callable[[Bench], Goals]] = {
     "workers": workers,
     "commands": commands,
     "scale": scale,
-    "complete": complete,
+    "complete-float32": functools.partial(complete, ["--dtype", "float32"]),
+    "complete": functools.partial(complete, []),
 }
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev bench speed", description=__doc__)
-    parser.add_argument("--only", action="append", choices=PARTS, help="default: all but complete")
+    parser.add_argument("--only", action="append", choices=PARTS, help="default: all but complete*")
     parser.add_argument("--repeats", type=int, default=3, help="of ours; short runs get 4 times")
     parser.add_argument("--peer-repeats", type=int, default=1, help="0 leaves TorchCTS out")
     options = parser.parse_args(arguments)
     missed = 0
-    for name in options.only or [part for part in PARTS if part != "complete"]:
+    for name in options.only or [part for part in PARTS if "complete" not in part]:
         print(f"{name}, on {len(os.sched_getaffinity(0))} cores", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             for text, met in PARTS[name](
