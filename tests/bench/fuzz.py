@@ -28,6 +28,7 @@ INSTRUMENTED = """
 # The last two keep the layouts and symbol names of the libraries, which GCC built with no ASan.
 FLAGS = ["-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
 FLAGS += ["-DNDEBUG_SANITIZER", "-fclang-abi-compat=17"]
+CLANG = ["clang", "--driver-mode=g++"]  # The environment has no clang++.
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -38,7 +39,7 @@ def build() -> Path:
     def compile_one(source: str) -> Path:
         built = FOLDER / f"{source.replace('/', '_')}.o"
         flags = [*clang_flags(commands[ROOT / source]), *FLAGS]
-        subprocess.check_call(["ccache", "clang++", *flags, "-c", ROOT / source, "-o", built])
+        subprocess.check_call(["ccache", *CLANG, *flags, "-c", ROOT / source, "-o", built])
         return built
 
     FOLDER.mkdir(exist_ok=True)
@@ -47,7 +48,7 @@ def build() -> Path:
     listing = ["ninja", "-C", BUILD_DIR, "-t", "commands", "-s", "bin/torchcts"]
     words = subprocess.check_output(listing, text=True).split()
     libraries = [word for word in words if re.search(r"\.(a|so[.\d]*)$|^-l|-rpath", word)]
-    link = ["clang++", *FLAGS, *objects, *libraries, "-o", FOLDER / "parsers"]
+    link = [*CLANG, *clang_flags("g++"), *FLAGS, *objects, *libraries, "-o", FOLDER / "parsers"]
     subprocess.check_call(link, cwd=BUILD_DIR)
     return FOLDER / "parsers"
 
