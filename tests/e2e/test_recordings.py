@@ -312,6 +312,8 @@ def test_a_script_that_fails_leaves_its_calls_and_its_exit_code(project, ending,
         import contextlib, os, torch
         x = torch.ones(40)
         x.sin(), x.sin(), x.to_sparse().neg()
+        torch.quantize_per_tensor(x, 0.5, 0, torch.qint8)
+        torch._nested_tensor_from_tensor_list([x])
         with contextlib.suppress(RuntimeError):
             x.view(7)
         torch.from_file("script.py", size=1, dtype=torch.uint8)
@@ -322,6 +324,12 @@ def test_a_script_that_fails_leaves_its_calls_and_its_exit_code(project, ending,
     assert (lines[0]["exit_code"], entries_of(lines, "sin")[0]["count"]) == (code, 2)
     assert not entries_of(lines, "view")
     assert "sparse" in entries_of(lines, "neg")[0]["why"]
+    for name, kind in (
+        ("_to_sparse", "sparse_coo"),
+        ("quantize_per_tensor", "quantized"),
+        ("_nested_tensor_from_tensor_list", "nested"),
+    ):
+        assert [entry["why"] for entry in entries_of(lines, name)] == [f"it gives a {kind} tensor"]
     assert "args" not in entries_of(lines, "from_file")[0]
     if code == 7:
         model = verdict_of(project.run("--recording", "model").expect(0))

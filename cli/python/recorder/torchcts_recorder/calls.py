@@ -74,6 +74,18 @@ class Calls:
         except (RuntimeError, TypeError, ValueError):  # The script must go on as it would.
             return self.journal.place_unkept(op.name, "its arguments could not be read")
 
+    def place_of_done(self, op: Operator, place: int | None, result: Any) -> int | None:
+        """Only its result shows that a call on plain tensors makes one of another kind."""
+        try:
+            for item in result if isinstance(result, (list, tuple)) else (result,):
+                if isinstance(item, torch.Tensor) and (
+                    item.layout != torch.strided or item.is_nested or item.is_quantized
+                ):
+                    check_is_plain(item, "gives")
+        except UnrecordableError as error:
+            return None if place is None else self.journal.place_unkept(op.name, str(error))
+        return place
+
     def _describe(self, op: Operator, arguments: dict[str, Any]) -> dict[str, Any]:
         tensors: list[dict[str, Any]] = []
         places: dict[int, int] = {}

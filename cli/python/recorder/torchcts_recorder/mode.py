@@ -162,7 +162,7 @@ class Recorder:
             own_node = next_node_number() - 1
             self._remember(range(own_node, own_node + 1), self._place_backward(op, arguments))
         result = func(*args, **kwargs)
-        self._count(place)  # Not a call that raised.
+        self._count(self._calls.place_of_done(op, place, result))  # Not a call that raised.
         return result
 
 

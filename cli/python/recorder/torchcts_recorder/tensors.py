@@ -36,7 +36,7 @@ def number(value: Any) -> Any:
     return value
 
 
-def check_is_plain(tensor: Any) -> None:
+def check_is_plain(tensor: Any, verb: str = "takes") -> None:
     kinds = {
         "nested": tensor.is_nested,
         "quantized": tensor.is_quantized,
@@ -45,7 +45,7 @@ def check_is_plain(tensor: Any) -> None:
     }
     for kind, holds in kinds.items():
         if holds:
-            raise UnrecordableError(f"it takes a {kind} tensor")
+            raise UnrecordableError(f"it {verb} a {kind} tensor")
 
 
 def layout_of(tensor: Any, with_storage: bool) -> dict[str, Any]:
