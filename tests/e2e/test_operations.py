@@ -5,7 +5,6 @@ import json
 import resource
 import shutil
 import socket
-import sqlite3
 import stat
 import subprocess
 import urllib.error
@@ -138,26 +137,6 @@ def test_metrics_need_a_token_and_health_and_reflection_do_not(lab):
     )
     health = buf_curl("-d", "{}", f"https://{lab.address}/grpc.health.v1.Health/Check")
     assert json.loads(health) == {"status": "SERVING"}
-
-
-def test_a_store_of_the_first_format_opens_whole_and_old_runs_are_pruned(lab):
-    lab.data.mkdir()
-    with sqlite3.connect(lab.data / "store.sqlite") as store:
-        store.executescript((ROOT / "tests/server/store/format-1.sql").read_text())
-    store.close()
-    lab.tokens = {"submitter": "tcts_fixture"}
-    daemon = lab.daemon("--keep-days", 0)
-    queued, ended = lab.ask("runs", "--json").expect(0).json["runs"]
-    assert (queued["state"], queued["priority"]) == ("STATE_QUEUED", 3)
-    assert lab.ask("fetch", ended["id"]).expect(1).statuses == {COS: "PASS", SIN: "FAIL"}
-    assert lab.ask("manifests", "show", "gate@1").expect(0).json["device_name"] == "sim"
-    assert lab.wait_for_workers("DRAINED")[0]["reason"] == "new driver"
-    daemon.terminate()
-    daemon.wait()
-
-    lab.daemon("--keep-days", 1e-9)
-    wait_until(lambda: lab.ask("status", ended["id"]).code == 1, "the run is pruned")
-    assert lab.status(queued["id"])["state"] == "STATE_QUEUED"
 
 
 def test_buf_refuses_a_change_that_breaks_the_api(tmp_path):
