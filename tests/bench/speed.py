@@ -6,8 +6,10 @@ import argparse
 import functools
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -57,11 +59,11 @@ class Bench:
                 peer.time(watch_every=0.2)
         describe("ours", ours)
         if peer.times:
+            describe(PEER, peer)
             yield from faster(ours, peer, least)
 
 
 def faster(ours: Meter, peer: Meter, least: int) -> Goals:
-    describe(PEER, peer)
     value, text = ratio(peer, ours)
     yield f"{text} as fast (at least {least})", value >= least
 
@@ -106,6 +108,30 @@ def opinfo(device: str, bench: Bench) -> Goals:
     yield from bench.race(device, OPINFO, warmed(bench.ours(device, *OPINFO)), 60)
 
 
+def time_past_crashes(peer: Meter) -> int:
+    """Gives its comparisons. It is charged for one start, and not for those after a crash."""
+    folder = peer.project.folder
+    begun = folder / "begun"
+    begun.touch()
+    peer.project.environment.update(
+        PYTHONPATH=str(Path(__file__).with_name("peer_plugin")),
+        PYTEST_PLUGINS="count_comparisons",
+        COMPARISONS_DIR=str(folder),
+    )
+    peer.codes = (0, 1, -signal.SIGSEGV, -signal.SIGABRT, -signal.SIGFPE, -signal.SIGBUS)
+    seconds, tests = peer.run(watch_every=0.2), begun.read_text().splitlines()
+    while peer.code < 0:
+        print(f"       {PEER} died after {seconds:.0f} s, in {tests[-1]}", flush=True)
+        peer.run(watch_every=0.2)
+        seconds += time.time() - (folder / "collected").stat().st_mtime
+        earlier, tests = tests, begun.read_text().splitlines()
+        if tests == earlier:
+            break
+    peer.times.append(seconds)
+    print(f"       {PEER}: {peer}; {len(tests)} tests; {max(peer.peaks.values()):.0f} MB at peak")
+    return sum(map(int, (folder / "counts").read_text().split()))
+
+
 def complete(dtypes: list[str], bench: Bench) -> Goals:
     """One run of each, with an empty compile cache."""
     flags = ["--level", "8", *dtypes]
@@ -126,16 +152,9 @@ def complete(dtypes: list[str], bench: Bench) -> Goals:
     if not bench.peer_repeats:
         return
     peer = bench.peer("cpu", flags)
-    counts = peer.project.folder / "comparisons"
-    peer.project.environment.update(
-        TORCHINDUCTOR_CACHE_DIR=str(peer.project.folder / "compiled"),
-        PYTHONPATH=str(Path(__file__).with_name("peer_plugin")),
-        PYTEST_PLUGINS="count_comparisons",
-        COMPARISONS_FILE=str(counts),
-    )
-    peer.time(watch_every=0.2)
+    peer.project.environment["TORCHINDUCTOR_CACHE_DIR"] = str(peer.project.folder / "compiled")
+    theirs = time_past_crashes(peer)
     yield from faster(ours, peer, 10)
-    theirs = sum(map(int, counts.read_text().split()))
     more = sum(record["trials"] for record in records.values()) / theirs
     yield f"{more:.3g} trials for each of its {theirs} comparisons (at least 10)", more >= 10
 

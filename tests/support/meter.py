@@ -43,6 +43,7 @@ class Meter:
     project: Project
     command: list[Any]
     codes: tuple[int, ...] = (0,)
+    code: int = 0  # Of the last run.
     times: list[float] = dataclasses.field(default_factory=list)
     peaks: dict[str, float] = dataclasses.field(default_factory=dict)
 
@@ -62,9 +63,10 @@ class Meter:
                     note_peaks(process.pid, self.peaks)
                     time.sleep(watch_every)
             seconds = time.perf_counter() - started
-            if process.returncode not in self.codes:
+            self.code = process.returncode
+            if self.code not in self.codes:
                 log.seek(0)
-                sys.exit(f"{self.command[0]} exited {process.returncode}:\n{log.read()[-3000:]}")
+                sys.exit(f"{self.command[0]} exited {self.code}:\n{log.read()[-3000:]}")
         return seconds
 
     def time(self, watch_every: float = 0) -> None:
