@@ -286,6 +286,9 @@ def in_child(work: Callable[[], str]) -> str:
 
 
 def main(faults: list[str]) -> None:
+    # LAPACK prints its complaints on standard output, so the answer gets a descriptor of its own.
+    answer = os.dup(sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -296,7 +299,8 @@ def main(faults: list[str]) -> None:
     calls = record(families) if faults else {}
     add_authored(families, calls)
     found = {fault: in_child(lambda fault=fault: evidence(fault, calls)) for fault in faults}
-    print(json.dumps({fault: text for fault, text in found.items() if text}))
+    with os.fdopen(answer, "w") as out:
+        json.dump({fault: text for fault, text in found.items() if text}, out)
 
 
 if __name__ == "__main__":
