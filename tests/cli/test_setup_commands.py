@@ -51,7 +51,10 @@ def test_doctor_notices_another_torchcts_on_the_path(project):
 def test_detect_claims_what_works_and_outlives_a_crash(project):
     project.environment["TORCHCTS_SIM_FAULTS"] = "segfault:_foreach_add,missing:uniform_"
     flags = ["--detect", "--backend-import", "torchcts_sim", "--template", "minimal"]
-    assert re.search("foreach +failed .*SIGSEGV", project.torchcts("init", *flags).expect(0).out)
+    table = project.torchcts("init", *flags).expect(0).out
+    assert re.search("foreach +failed .*SIGSEGV", table)
+    tried = re.findall(r"^ +capability +(\w+)", table, flags=re.MULTILINE)
+    assert tried.count("sparse") == tried.count("fp8") == 1
     manifest = runpy.run_path(project.folder / "manifest.py")["manifest"]
     assert (manifest["device_name"], manifest["device_count"]) == ("sim", 2)
     assert manifest["supported_dtypes"][torch.bfloat16]

@@ -106,12 +106,15 @@ std::vector<Probe> RunProbes(const Device& device, const ProbeRequest& request,
     view.second(operand);
     probe("transfer", view.first, [&] { RoundTrip(operand, device.get()); });
   }
+  const auto& in_python = Table("probes").at("capabilities");
   for (const auto& capability : kCapabilities) {
-    if (request.thorough || settings.Claims(capability.first)) {
+    // Where both have a try, Python's asks for more.
+    if (request.thorough ? !in_python.contains(capability.first)
+                         : settings.Claims(capability.first)) {
       probe("capability", capability.first, [&] { capability.second(device.get()); });
     }
   }
-  for (const auto& row : Table("probes").at("capabilities").items()) {
+  for (const auto& row : in_python.items()) {
     if (!request.thorough) break;
     probe("capability", row.key(), [&] { TryInPython(row.value(), device.get()); });
   }
