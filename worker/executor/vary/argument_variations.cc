@@ -46,6 +46,8 @@ void ListDims(const Call& call, const Surroundings&, Changes& changes) {
     if (param.kind == Param::kIntList) {
       Offer(call, i, Dims{}, param.name + ":none", changes);
       if (rank > 1) Offer(call, i, Dims{-1, 0}, param.name + ":unsorted", changes);
+      // Out of order as written, too, for a kernel that wraps each dim as it comes to it.
+      if (rank == 2) Offer(call, i, Dims{1, 0}, param.name + ":descending", changes);
       if (rank > 2) Offer(call, i, Dims{2, 0, -rank + 1}, param.name + ":unsorted", changes);
     }
     for (size_t c = first; c < changes.size(); ++c) changes[c].point += Cat(" of ", rank);
@@ -99,7 +101,16 @@ void ListGentleOptions(const Call& call, Changes& changes) {
   }
 }
 
+// A norm's eps is tabled as fixed, since zero or less has no one answer. A larger one has, but for
+// a backward kernel, whose saved statistics were made with the given one.
+void OfferLargerEps(const Call& call, Changes& changes) {
+  const int eps = call.op->Find("eps");
+  if (eps < 0 || !call.op->params[eps].is_fixed || call.op->base.ends_with("_backward")) return;
+  Offer(call, eps, 0.375, "eps", changes);
+}
+
 void ListOptions(const Call& call, const Surroundings& around, Changes& changes) {
+  OfferLargerEps(call, changes);
   if (call.op->rules.Has(Rule::kUnchecked))
     return IsInexact(around.dtype) ? ListGentleOptions(call, changes) : void();
   for (int i = 0; i < std::ssize(call.args); ++i) {
