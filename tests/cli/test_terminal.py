@@ -10,13 +10,14 @@ from tests.support.terminal import on_terminal
 
 COLOR = re.compile(r"\x1b\[\d+m")
 ERASE = "\r\x1b[K"
-# Each case waits for a new process, so the bar is redrawn between them.
-SLOWLY = ["--subprocess-per-test", "-n", "1", *map(forward, ["sin", "cos", "tan"])]
 
 
 def test_a_terminal_gets_a_bar_that_fits_and_goes_away(project):
-    out = on_terminal(project, "run", *SLOWLY, columns=60).expect(0).out
-    assert re.search(r"\[#*-+\] +\d+% [12]/3, [12] passed, 0 failed, [\d.]+ s left", out)
+    # The second case hangs, so the bar is redrawn before the end, however fast the machine is.
+    project.use_sim("hang:sin")
+    flags = [forward("cos"), forward("sin"), "--subprocess-timeout", "3"]
+    out = on_terminal(project, "run", *flags, columns=60).expect(1).out
+    assert re.search(r"\[#*-+\] +\d+% 1/2, 1 passed, 0 failed, [\d.]+ s left", out)
     assert COLOR.search(out)
     for line in out.split("\n"):
         *drawn, kept = line.split(ERASE)
