@@ -101,16 +101,16 @@ void ListGentleOptions(const Call& call, Changes& changes) {
   }
 }
 
-// A norm's eps is tabled as fixed, since zero or less has no one answer. A larger one has, but for
-// a backward kernel, whose saved statistics were made with the given one.
-void OfferLargerEps(const Call& call, Changes& changes) {
+// A norm's eps is tabled as fixed, since zero or less has no one answer. A positive one has, but
+// for a backward kernel, whose saved statistics were made with the given one.
+void OfferPositiveEps(const Call& call, Changes& changes) {
   const int eps = call.op->Find("eps");
   if (eps < 0 || !call.op->params[eps].is_fixed || call.op->base.ends_with("_backward")) return;
   Offer(call, eps, 0.375, "eps", changes);
 }
 
 void ListOptions(const Call& call, const Surroundings& around, Changes& changes) {
-  OfferLargerEps(call, changes);
+  OfferPositiveEps(call, changes);
   if (call.op->rules.Has(Rule::kUnchecked))
     return IsInexact(around.dtype) ? ListGentleOptions(call, changes) : void();
   for (int i = 0; i < std::ssize(call.args); ++i) {
